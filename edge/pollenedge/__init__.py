@@ -1,0 +1,1 @@
+"""The station: Rapid-E frames in, pollen counts out. Nothing here imports torch."""

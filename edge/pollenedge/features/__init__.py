@@ -1,0 +1,1 @@
+"""The filter, and the five network inputs of the particles that pass it."""

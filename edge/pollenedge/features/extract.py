@@ -1,0 +1,90 @@
+"""Apply a recipe to a batch of frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pollenedge.arrays import Array, Inputs
+from pollenedge.features.clipping import clipped_bands, repair_clipped
+from pollenedge.features.lifetime import lifetime_features
+from pollenedge.features.recipe import INPUT_SHAPES, Recipe
+from pollenedge.features.scattering import scattering_features, size_um
+from pollenedge.features.spectrum import has_pollen_shape, spectrum_features
+from pollenedge.frames.batch import Frames
+from pollenedge.frames.layout import BAND_SWAP, CHANNEL_SWAP
+
+STATUSES = (
+    "accepted",
+    "no_fluorescence",
+    "weak_fluorescence",
+    "scattering_too_long",
+    "scattering_empty",
+    "lifetime_clipped_at_edge",
+    "lifetime_band_empty",
+    "lifetime_peak_position",
+    "lifetime_not_positive",
+    "spectrum_shape",
+    "spectrum_not_positive",
+)
+"""In the order of the recipe's steps. A particle gets the first reason that applies."""
+ACCEPTED = STATUSES.index("accepted")
+
+
+@dataclass(frozen=True)
+class Features:
+    status: Array
+    """For every frame, an index into STATUSES."""
+    inputs: Inputs
+    """For the accepted frames, in order."""
+    clipped: Array
+    """For the accepted frames, whether the lifetime was clipped."""
+
+
+def extract_features(frames: Frames, recipe: Recipe) -> Features:
+    status = np.full(len(frames), STATUSES.index("no_fluorescence"), np.uint8)
+    fluorescent = np.flatnonzero(frames.headers["fluorescent"])
+    status[fluorescent] = STATUSES.index("weak_fluorescence")
+
+    # Nearly all real particles end here, before their images are touched.
+    spectra = frames.spectra(fluorescent)
+    is_strong = spectra.max(axis=(1, 2)) > recipe.strength_threshold
+    strong = fluorescent[is_strong]
+    if not len(strong):
+        nothing = {name: np.empty((0, *shape), np.float32) for name, shape in INPUT_SHAPES.items()}
+        return Features(status, nothing, np.empty(0, bool))
+
+    spectra, lifetimes = spectra[is_strong], frames.lifetimes(strong)
+    if recipe.channel_order == "wavelength":
+        spectra, lifetimes = spectra[:, CHANNEL_SWAP], lifetimes[:, BAND_SWAP]
+    clipped = np.count_nonzero(clipped_bands(lifetimes), axis=1) > 0
+    beyond_repair = np.zeros(len(strong), bool)
+    if recipe.repair_clipped_lifetime:
+        lifetimes, beyond_repair = repair_clipped(lifetimes)
+
+    images, image_sums = scattering_features(frames, strong)
+    lifetime = lifetime_features(lifetimes)
+    spectrum, spectrum_positive = spectrum_features(spectra)
+    failures = {
+        "scattering_too_long": frames.headers["rows"][strong] >= recipe.too_many_rows,
+        "scattering_empty": image_sums == 0,
+        "lifetime_clipped_at_edge": beyond_repair,
+        "lifetime_band_empty": (np.count_nonzero(lifetimes, axis=2) == 0).any(axis=1),
+        "lifetime_peak_position": ~lifetime.peak_in_range,
+        "lifetime_not_positive": ~lifetime.positive,
+        "spectrum_shape": ~has_pollen_shape(spectra, recipe),
+        "spectrum_not_positive": ~spectrum_positive,
+    }
+    status[strong] = ACCEPTED
+    for reason, failed in reversed(failures.items()):
+        status[strong[failed]] = STATUSES.index(reason)
+
+    passed = status[strong] == ACCEPTED
+    inputs = {
+        "scattering": images,
+        "spectrum": spectrum,
+        "lifetime": lifetime.curves,
+        "lifetime_weights": lifetime.weights,
+        "size": size_um(image_sums)[:, None],
+    }
+    kept = {name: np.ascontiguousarray(array[passed], np.float32) for name, array in inputs.items()}
+    return Features(status, kept, clipped[passed])

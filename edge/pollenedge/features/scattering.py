@@ -1,0 +1,43 @@
+"""The scattering image and the size that follows from it."""
+
+import numpy as np
+
+from pollenedge.arrays import Array
+from pollenedge.features.recipe import INPUT_SHAPES
+from pollenedge.features.smoothing import smooth
+from pollenedge.frames.batch import Frames
+
+KEPT_ANGLES = slice(2, 22)
+_ANGLES, _STEPS = INPUT_SHAPES["scattering"]
+_CHUNK = 16  # particles whose intermediate arrays fit in the processor's cache
+
+
+def size_um(image_sums: Array) -> Array:
+    middle = 0.995 * np.log(3.81e-5 * np.maximum(image_sums, 1)) - 4.84
+    large = 0.0004 * np.sqrt(image_sums) - 3.9
+    return np.where(image_sums < 5.5e6, 0.5, np.where(image_sums < 5e8, middle, large))
+
+
+def scattering_features(frames: Frames, which: Array) -> tuple[Array, Array]:
+    """Return images centred in time, (n, 20 angles, 120 steps), and each whole image's sum."""
+    images = np.empty((len(which), _ANGLES, _STEPS), np.float32)
+    sums = np.empty(len(which))
+    for start in range(0, len(which), _CHUNK):
+        part = slice(start, start + _CHUNK)
+        windows, sums[part] = _centred_windows(frames, which[part])
+        images[part] = smooth(windows).transpose(0, 2, 1)
+    return images, sums
+
+
+def _centred_windows(frames: Frames, which: Array) -> tuple[Array, Array]:
+    words, owner, step = frames.image_rows(which)
+    rows = words.astype(np.float64)
+    row_sums = rows.sum(axis=1)
+    sums = np.bincount(owner, row_sums, len(which))
+    moments = np.bincount(owner, row_sums * step, len(which))
+    centres = (moments // np.maximum(sums, 1)).astype(np.int64)
+    place = step - centres[owner] + _STEPS // 2
+    inside = (place >= 0) & (place < _STEPS)
+    windows = np.zeros((len(which), _STEPS, _ANGLES))
+    windows[owner[inside], place[inside]] = np.sqrt(rows[inside, KEPT_ANGLES])
+    return windows, sums

@@ -1,0 +1,1 @@
+"""The instrument's files and frames: reading them in batches, and writing them."""

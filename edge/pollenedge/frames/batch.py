@@ -1,0 +1,139 @@
+"""A batch of frames: their bytes as on the wire, and one array for each header field."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from pollenedge.arrays import Array
+from pollenedge.frames import layout
+
+Number = TypeVar("Number", int, Array)
+
+BATCH_FRAMES = 512
+
+HEADERS = np.dtype(
+    [
+        (name, np.int64)
+        for name in ("index", "serial", "time_ms", "counter", "crc", "rows", "fluorescent")
+    ]
+)
+"""`index` counts from 0 in the file, lost frames included."""
+
+NO_COUNTER = -1
+"""JSON does not keep the detection counter."""
+
+
+class Damage(NamedTuple):
+    """A stretch of a file that held no good frame."""
+
+    where: str
+    cause: str
+    lost_frames: int
+    cut_short: bool = False
+    """The damage reaches the end of the file, so more frames may be missing than it shows."""
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.cause}"
+
+
+@dataclass(frozen=True)
+class Frames:
+    wire: bytes | memoryview
+    """Good frames, back to back."""
+    headers: Array
+    damage: tuple[Damage, ...] = ()
+    """What was passed over while this batch was read."""
+
+    def __len__(self) -> int:
+        return len(self.headers)
+
+    def frame_bytes(self, position: int) -> bytes:
+        start, end = self._bounds[position : position + 2] * 4
+        return bytes(self.wire[start:end])
+
+    def spectra(self, which: Array) -> Array:
+        """(n, 32 channels, 8 acquisitions) in wire order, of frames that have fluorescence."""
+        words = self._gather(self._spectrum_starts[which], layout.SPECTRUM_WORDS)
+        return words.view(">i4").astype(np.int32).reshape(-1, layout.CHANNELS, layout.ACQUISITIONS)
+
+    def lifetimes(self, which: Array) -> Array:
+        """(n, 4 bands, 64 samples) in wire order, of frames that have fluorescence."""
+        starts = self._spectrum_starts[which] + layout.SPECTRUM_WORDS
+        words = self._gather(starts, layout.LIFETIME_WORDS)
+        return words.view(">i2").astype(np.int64).reshape(-1, layout.BANDS, layout.SAMPLES)
+
+    def image_rows(self, which: Array) -> tuple[Array, Array, Array]:
+        """Scattering images end to end, (rows, 24); each row's place in `which`; its time step."""
+        rows = self.headers["rows"][which]
+        owner = np.repeat(np.arange(len(rows)), rows)
+        step = np.arange(len(owner)) - (np.cumsum(rows) - rows)[owner]
+        starts = self._image_starts[which][owner] + step * layout.ANGLES
+        return self._gather(starts, layout.ANGLES).view(">u4"), owner, step
+
+    def image_sums(self) -> Array:
+        """The sum of each frame's whole scattering image."""
+        edges = np.column_stack([self._image_starts, self._image_ends]).ravel()
+        sums = np.add.reduceat(np.frombuffer(self.wire, ">u4"), edges, dtype=np.int64)[::2]
+        return np.where(self.headers["rows"] > 0, sums, 0)
+
+    # Positions below count 32-bit words from the start of `wire`.
+
+    @cached_property
+    def _bounds(self) -> Array:
+        sizes = frame_size(self.headers["rows"], self.headers["fluorescent"]) // 4
+        return np.concatenate([[0], np.cumsum(sizes)])
+
+    @cached_property
+    def _image_starts(self) -> Array:
+        starts: Array = self._bounds[:-1] + header_size(self.headers["fluorescent"]) // 4
+        return starts
+
+    @cached_property
+    def _image_ends(self) -> Array:
+        ends: Array = self._image_starts + self.headers["rows"] * layout.ANGLES
+        return ends
+
+    @property
+    def _spectrum_starts(self) -> Array:
+        return self._image_ends + layout.ANGLES  # past the detector thresholds
+
+    def _gather(self, starts: Array, width: int) -> Array:
+        # Indexing a view of overlapping windows copies whole rows, not word by word.
+        words = np.frombuffer(self.wire, np.uint32)
+        windows = as_strided(words, (max(len(words) - width + 1, 0), width), (4, 4))
+        gathered: Array = windows[starts]
+        return gathered
+
+
+def header_size(fluorescent: Number) -> Number:
+    size: Number = layout.HEADER.size + fluorescent * layout.FLUORESCENCE_HEADER.size
+    return size
+
+
+def frame_size(rows: Number, fluorescent: Number) -> Number:
+    fluorescence_words = fluorescent * (layout.SPECTRUM_WORDS + layout.LIFETIME_WORDS)
+    signal_words = (rows + 1) * layout.ANGLES + fluorescence_words
+    size: Number = header_size(fluorescent) + 4 * signal_words + layout.FOOTER.size
+    return size
+
+
+def is_simulated(headers: Array) -> Array:
+    serial, reserved = headers["serial"], layout.SIMULATED_SERIALS
+    simulated: Array = (serial >= reserved.start) & (serial < reserved.stop)
+    return simulated
+
+
+def particle_ids(headers: Array) -> list[str]:
+    """Each frame's identity as text: serial, time in ms, counter and CRC."""
+    return [
+        f"{serial}-{time_ms}-{'x' if counter == NO_COUNTER else counter}-{crc:08x}"
+        for _, serial, time_ms, counter, crc, _, _ in headers.tolist()
+    ]
+
+
+def iso_times(headers: Array) -> list[str]:
+    times = np.datetime_as_string(headers["time_ms"].astype("datetime64[ms]"), timezone="UTC")
+    return [str(time) for time in times.tolist()]

@@ -1,0 +1,45 @@
+"""Find instrument files in folder trees."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from pollenedge.errors import FileError
+from pollenedge.frames.files import SUFFIXES
+
+MAX_DEPTH = 16
+
+
+def list_folder(folder: Path) -> tuple[list[str], list[str]]:
+    """The sorted names of a folder's instrument files, and of its subfolders."""
+    files, folders = [], []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith("."):  # rsync's partial files, macOS's resource forks
+                continue
+            if entry.name.lower().endswith(SUFFIXES) and entry.is_file():
+                files.append(entry.name)
+            elif entry.is_dir() and not _leads_back_up(entry, folder):
+                folders.append(entry.name)
+    return sorted(files), sorted(folders)
+
+
+def walk_files(path: Path, depth: int = 0) -> Iterator[Path]:
+    """Yield `path` if it is a file, or else the instrument files below it, in name order."""
+    if not path.is_dir():
+        yield path
+        return
+    check_depth(path, depth)
+    files, folders = list_folder(path)
+    yield from (path / name for name in files)
+    for name in folders:
+        yield from walk_files(path / name, depth + 1)
+
+
+def check_depth(folder: Path, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise FileError(folder, f"it is nested more than {MAX_DEPTH} folders deep")
+
+
+def _leads_back_up(entry: os.DirEntry[str], folder: Path) -> bool:
+    return entry.is_symlink() and folder.resolve().is_relative_to(Path(entry.path).resolve())

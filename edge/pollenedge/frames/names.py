@@ -1,0 +1,36 @@
+"""The names of minute files: `D_<running number>_<YYYYMMDDHHMM>.zip`."""
+
+import re
+from datetime import UTC, datetime, tzinfo
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+FILES_PER_FOLDER = 10_000
+
+_NAME = re.compile(r"(?:D_(\d{1,12})_)?(?<!\d)((?:19|20)\d{10})(?!\d)", re.IGNORECASE | re.ASCII)
+
+
+class FileName(NamedTuple):
+    number: int | None
+    """Only a zip has a number that keeps rising; that of a .raw restarts."""
+    minutes: tuple[int, ...]
+    """Unix start of the minute it names: none, one, or two in the hour that summer time repeats."""
+
+
+def parse_name(path: PurePath, zone: tzinfo) -> FileName:
+    suffix, match = path.suffix.lower(), _NAME.search(path.stem)
+    if not match or suffix == ".json":
+        return FileName(None, ())
+    try:
+        time = datetime.fromisoformat(f"{match[2][:8]}T{match[2][8:]}")
+    except ValueError:
+        return FileName(None, ())
+    minutes = {int(time.replace(tzinfo=zone, fold=fold).timestamp()) for fold in (0, 1)}
+    number = int(match[1]) if match[1] and suffix == ".zip" else None
+    return FileName(number, tuple(sorted(minutes)))
+
+
+def minute_file_path(number: int, minute: int) -> Path:
+    """Where, below its DATA folder, an instrument on UTC writes a minute."""
+    name = f"D_{number:09d}_{datetime.fromtimestamp(minute, UTC):%Y%m%d%H%M}.zip"
+    return Path(f"D_{number // FILES_PER_FOLDER:05d}", name)

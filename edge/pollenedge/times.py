@@ -1,0 +1,14 @@
+"""Periods and the way times are written. All times are Unix time, in UTC."""
+
+from datetime import UTC, datetime
+
+MINUTE_S = 60
+PERIODS_S = {"1m": MINUTE_S, "1h": 3600, "1d": 86400}
+
+
+def iso(seconds: int) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def period_start(seconds: int, period: str) -> int:
+    return seconds - seconds % PERIODS_S[period]
