@@ -1,0 +1,1 @@
+"""Bundles: all that passes from training to the station."""

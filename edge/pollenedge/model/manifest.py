@@ -1,0 +1,42 @@
+"""What a bundle says about itself. See docs/models.md."""
+
+from typing import Annotated
+
+import msgspec
+
+from pollenedge.features.recipe import Recipe
+
+FORMAT_VERSION = 1
+
+MANIFEST_FILE = "manifest.json"
+CLASSIFIER_FILE = "classifier.onnx"
+PROBES_FILE = "probes.npz"
+
+MAX_CLASSES = 1000
+
+Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class ModelClass(msgspec.Struct, frozen=True):
+    name: str
+    pollen: bool = True
+    threshold: Probability = 0.0
+    """A particle with less confidence is counted as unassigned, unless the settings differ."""
+
+
+class Provenance(msgspec.Struct, frozen=True):
+    simulated: bool
+    """The model learned from simulated particles, so its labels say nothing about real air."""
+    origin: str
+    source_sha256: str
+    """Of the checkpoint or the run's weights."""
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    format_version: int
+    name: str
+    classes: Annotated[list[ModelClass], msgspec.Meta(min_length=2, max_length=MAX_CLASSES)]
+    recipe: Recipe
+    provenance: Provenance
+    checksums: dict[str, str]
+    """SHA-256 of each other file, so the manifest's own SHA-256 identifies the whole model."""

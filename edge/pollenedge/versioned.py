@@ -1,0 +1,59 @@
+"""JSON files that carry a format version, and folders that appear whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from pollenedge.errors import FileError
+
+T = TypeVar("T")
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def check_version(path: Path, found: int, newest_known: int) -> None:
+    if found > newest_known:
+        raise FileError(
+            path,
+            f"format version {found} is too new; this release reads up to {newest_known}, "
+            "so upgrade pollenedge",
+        )
+
+
+def read_versioned_json(path: Path, shape: type[T], newest_known: int) -> T:
+    text = path.read_bytes()
+    try:
+        check_version(path, msgspec.json.decode(text, type=_Versioned).format_version, newest_known)
+        return msgspec.json.decode(text, type=shape)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise FileError(path, f"it is damaged: {error}") from None
+
+
+def readable_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+
+
+def check_free(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise FileError(folder, "it exists already; remove it or choose another name")
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Give a draft folder to fill, which becomes `folder` only if all went well."""
+    check_free(folder)
+    folder = folder.resolve()
+    draft = folder.with_name(f".{folder.name}.{os.getpid()}.part")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        draft.replace(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

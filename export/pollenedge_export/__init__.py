@@ -1,0 +1,1 @@
+"""Turn a trained or published network into a bundle. Needs the `train` extra."""

@@ -1,0 +1,56 @@
+"""A thin way to write ONNX graphs node by node."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+from onnx import helper, numpy_helper
+
+_OPSET, _IR_VERSION = 18, 9
+
+Shape = Sequence[int | str]
+"""A string stands for a size that is free, such as the number of particles."""
+
+
+class GraphBuilder:
+    def __init__(self) -> None:
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+
+    def input(self, name: str, shape: Shape) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+        return name
+
+    def constant(self, value: ArrayLike) -> str:
+        array = np.asarray(value)
+        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        self._constants.append(numpy_helper.from_array(array, f"constant{len(self._constants)}"))
+        return self._constants[-1].name
+
+    def op(self, kind: str, *inputs: ArrayLike, **attributes: Any) -> str:
+        """Add a node and return its output's name. An input that is no name becomes a constant."""
+        return self.op_with_outputs(kind, 1, *inputs, **attributes)[0]
+
+    def op_with_outputs(
+        self, kind: str, count: int, *inputs: ArrayLike, **attributes: Any
+    ) -> list[str]:
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        outputs = [f"{kind}{len(self._nodes)}_{i}" for i in range(count)]
+        self._nodes.append(helper.make_node(kind, names, outputs, **attributes))
+        return outputs
+
+    def finish(self, outputs: Mapping[str, str]) -> bytes:
+        """Serialise the graph, with the given values as its named outputs."""
+        renames = [helper.make_node("Identity", [value], [name]) for name, value in outputs.items()]
+        declared = [
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in outputs
+        ]
+        graph = helper.make_graph(
+            self._nodes + renames, "pollenedge", self._inputs, declared, self._constants
+        )
+        opsets = [helper.make_opsetid("", _OPSET)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
+        return bytes(onnx.shape_inference.infer_shapes(model, strict_mode=True).SerializeToString())

@@ -1,0 +1,1 @@
+"""Data sets, networks and training. Needs the `train` extra."""

@@ -1,0 +1,1 @@
+"""The networks. Each is the only description of itself; export reads its layers."""
