@@ -1,0 +1,3 @@
+from pollenedge.cli import main
+
+raise SystemExit(main())

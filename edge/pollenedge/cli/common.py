@@ -1,0 +1,63 @@
+"""What several subcommands share."""
+
+import argparse
+import signal
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from typing import TypeAlias
+
+from pollenedge.errors import PollenedgeError
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+Handler = Callable[[argparse.Namespace], int | None]
+
+
+def add_command(commands: Commands, name: str, handler: Handler) -> argparse.ArgumentParser:
+    """The handler's docstring is the command's help; its first line is the summary."""
+    text = handler.__doc__ or ""
+    parser = commands.add_parser(name, help=text.partition("\n")[0], description=text)
+    parser.set_defaults(handler=handler)
+    return parser
+
+
+def whole_number(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"expected a whole number from {least} to {most}")
+        return int(text)
+
+    return parse
+
+
+def unix_time(text: str) -> int:
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError("expected a time like 2019-04-14T12:00") from None
+    if not 1971 <= time.year <= 2099:
+        raise argparse.ArgumentTypeError("expected a year from 1971 to 2099")
+    return int(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
+
+
+def require_train_extra() -> None:
+    missing = [name for name in ("torch", "onnx") if find_spec(name) is None]
+    if missing:
+        raise PollenedgeError(
+            f"this command needs {' and '.join(missing)}, from the extra `train`; "
+            'in a clone of pollenedge, run: pip install ".[train]"'
+        )
+
+
+def stop_on_signals() -> threading.Event:
+    """An event that Ctrl-C and SIGTERM set."""
+    stop = threading.Event()
+
+    def request_stop(*_: object) -> None:
+        # A handler interrupts the main thread, which may be holding the event's own lock.
+        threading.Thread(target=stop.set).start()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, request_stop)
+    return stop

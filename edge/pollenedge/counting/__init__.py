@@ -1,0 +1,1 @@
+"""From labelled particles to counts per period. docs/counting.md states the rules."""

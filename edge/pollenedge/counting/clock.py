@@ -1,0 +1,121 @@
+"""Decide which minute a file belongs to, and hold it aside when its clock cannot be right."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from pollenedge.arrays import Array
+from pollenedge.frames.names import FileName
+from pollenedge.settings import Instrument
+from pollenedge.store import Stamp, Store
+from pollenedge.times import MINUTE_S, iso, period_start
+
+MISMATCH_S = 120
+MAX_AHEAD_S = 3600
+_ZONE_STEP_S = 15 * 60
+_FARTHEST_ZONE_S = 14 * 3600
+
+AHEAD, BACKWARDS = "clock_ahead", "clock_backwards"
+
+
+class Placement(NamedTuple):
+    stamp: Stamp
+    """Its minute is the one to book into, or for a file booked by frame time its last."""
+    corrected: bool = False
+    mismatch: str | None = None
+    hold_cause: str | None = None
+    counter_before: int | None = None
+    """The last detection counter of the file just before this one."""
+
+
+class Clock:
+    def __init__(self, store: Store, instrument: Instrument, now: Callable[[], float]) -> None:
+        self._store, self._instrument, self._now = store, instrument, now
+
+    def place(self, name: FileName, headers: Array) -> Placement:
+        serial = counter = None
+        if len(headers):
+            serial, counter = int(headers["serial"][-1]), int(headers["counter"][-1])
+        before = None if name.number is None else self._store.stamp_of(name.number - 1, serial)
+        if before and serial is None:  # an empty file names no instrument
+            serial, counter = before.serial, before.last_counter
+        minute, mismatch = _choose_minute(name, headers, before)
+        offset_s = self._offset_s(name.number)
+        if minute is not None and offset_s:
+            minute = max(period_start(minute + offset_s + MINUTE_S // 2, "1m"), 0)
+        stamp = Stamp(serial, name.number, minute, counter)
+        held, cause = self._hold(stamp, vouched_for=offset_s is not None)
+        counter_before = before.last_counter if before and before.minute != minute else None
+        return Placement(stamp._replace(held=held), bool(offset_s), mismatch, cause, counter_before)
+
+    def release_held(self) -> bool:
+        """Forget the files held as ahead once the clocks agree, so that they are read again."""
+        released = []
+        # Newest first: while new files are still ahead, the older ones are as wrong as ever.
+        for key, stamp in self._store.held_files(AHEAD):
+            after = self._store.booked_neighbour(stamp, later=True)
+            if not self._is_ahead(stamp) and not _runs_backwards(stamp, after):
+                released.append(key)
+            elif stamp.number is not None:
+                break
+        for key in released:
+            self._store.forget_file(key)
+        return bool(released)
+
+    def _hold(self, stamp: Stamp, *, vouched_for: bool) -> tuple[str | None, str | None]:
+        if stamp.minute is None:
+            return None, None
+        if self._is_ahead(stamp):
+            return AHEAD, (
+                f"its time, {iso(stamp.minute)}, is over an hour ahead of this computer's clock; "
+                "check both clocks and instrument.timezone, or set instrument.clock_offsets"
+            )
+        before = self._store.booked_neighbour(stamp, later=False)
+        if before and not vouched_for and _runs_backwards(before, stamp):
+            return BACKWARDS, (
+                f"its time, {iso(stamp.minute)}, is before that of file {before.number}, so the "
+                f"clock was reset; set instrument.clock_offsets for file {stamp.number}"
+            )
+        return None, None
+
+    def _is_ahead(self, stamp: Stamp) -> bool:
+        return stamp.minute is not None and stamp.minute > self._now() + MAX_AHEAD_S
+
+    def _offset_s(self, number: int | None) -> int | None:
+        offsets = self._instrument.clock_offsets if number is not None else ()
+        covering = [offset for offset in offsets if offset.covers(number or 0)]
+        return max(covering, key=lambda offset: offset.first_file).seconds if covering else None
+
+
+def _runs_backwards(earlier: Stamp, later: Stamp | None) -> bool:
+    return later is not None and (later.minute or 0) < (earlier.minute or 0)
+
+
+def _choose_minute(
+    name: FileName, headers: Array, before: Stamp | None
+) -> tuple[int | None, str | None]:
+    """Return the minute, and a description of any mismatch between the name and the frames."""
+    times_ms = headers["time_ms"]
+    if not name.minutes:
+        return (period_start(int(times_ms.max()) // 1000, "1m") if len(headers) else None), None
+    if not len(headers):
+        passed = before is not None and (before.minute or 0) >= name.minutes[0]
+        return name.minutes[-1 if passed else 0], None
+    # The CRC does not cover the time, so go by the middle frame and not by the extremes.
+    middle_s = int(np.sort(times_ms)[len(times_ms) // 2]) / 1000
+    minute = min(name.minutes, key=lambda candidate: abs(candidate - middle_s))
+    lead_s = minute + MINUTE_S / 2 - middle_s
+    return minute, _describe_mismatch(lead_s) if abs(lead_s) > MISMATCH_S + MINUTE_S / 2 else None
+
+
+def _describe_mismatch(lead_s: float) -> str:
+    size_s, side = abs(lead_s), "behind" if lead_s > 0 else "ahead of"
+    zone_s = round(size_s / _ZONE_STEP_S) * _ZONE_STEP_S
+    if 0 < zone_s <= _FARTHEST_ZONE_S and abs(size_s - zone_s) <= MISMATCH_S:
+        return (
+            f"its frames are {zone_s / 3600:g} h {side} its name; an instrument.timezone "
+            f"{zone_s / 3600:g} h further {'east' if lead_s > 0 else 'west'} would fit"
+        )
+    amount = f"{size_s / 86400:.1f} days" if size_s > 86400 else f"{size_s / 60:.0f} minutes"
+    return f"its frames are {amount} {side} its name; check the instrument's clock"

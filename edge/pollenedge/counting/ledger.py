@@ -1,0 +1,160 @@
+"""Book a file's particles into the store, once only and in one transaction."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import msgspec
+import numpy as np
+
+from pollenedge.arrays import Array
+from pollenedge.counting import coverage
+from pollenedge.counting.clock import Clock, Placement
+from pollenedge.counting.minute import Minute, Quality
+from pollenedge.counting.seen import Sighting, group_by
+from pollenedge.counting.taxa import TaxonRules
+from pollenedge.features.extract import ACCEPTED, STATUSES
+from pollenedge.frames.batch import is_simulated
+from pollenedge.frames.layout import FRAMES_PER_MINUTE_CAP
+from pollenedge.frames.names import parse_name
+from pollenedge.model.bundle import Bundle
+from pollenedge.pipeline import Reading
+from pollenedge.settings import Rules
+from pollenedge.store import FileVersion, Stamp, Store
+from pollenedge.times import MINUTE_S
+
+_NEAR_CAP = 0.95 * FRAMES_PER_MINUTE_CAP
+
+
+@dataclass(frozen=True)
+class Booking:
+    counted: int = 0
+    repeats: int = 0
+    """Frames that had been counted before."""
+    hold_cause: str | None = None
+    mismatch: str | None = None
+
+
+class Ledger:
+    def __init__(
+        self, store: Store, bundle: Bundle, rules: Rules, now: Callable[[], float] = time.time
+    ) -> None:
+        self._store, self._bundle, self._instrument = store, bundle, rules.instrument
+        self._taxa = TaxonRules(bundle.manifest.classes, rules.taxa)
+        self._clock = Clock(store, rules.instrument, now)
+        with store.transaction():
+            self._model_id = store.add_model(bundle.sha256, bundle.manifest)
+            # Other clock settings may be the operator's answer to held files.
+            clock = msgspec.json.encode([rules.instrument.timezone, rules.instrument.clock_offsets])
+            if store.swap_note("clock_settings", clock) != clock:
+                store.forget_held_files()
+
+    def book(self, file: FileVersion, reading: Reading) -> Booking:
+        with self._store.transaction():
+            sighting = Sighting(self._store, reading.headers)
+            new = int(sighting.is_new.sum())
+            repeats = len(reading.headers) - new
+            if repeats and not new:
+                self._store.put_file(file)
+                return Booking(repeats=repeats)
+            name = parse_name(PurePath(file.key), self._instrument.zone)
+            placement = self._clock.place(name, reading.headers)
+            self._store.put_file(file, placement.stamp)
+            if placement.hold_cause:
+                return Booking(hold_cause=placement.hold_cause)
+            sighting.remember()
+            quality = _quality(reading, placement)
+            for minute, frames, covered_s in _split(reading, placement.stamp, bool(name.minutes)):
+                frames = frames[sighting.is_first_in_file[frames]]
+                self._book_minute(minute, reading, frames, sighting.is_new, covered_s, quality)
+            return Booking(new, repeats, mismatch=placement.mismatch)
+
+    def pass_over(self, file: FileVersion) -> None:
+        """Record a file that holds nothing usable, so that it is not read until it changes."""
+        with self._store.transaction():
+            self._store.put_file(file)
+
+    def release_held(self) -> bool:
+        with self._store.transaction():
+            return self._clock.release_held()
+
+    def _book_minute(
+        self,
+        start: int,
+        reading: Reading,
+        frames: Array,
+        is_new: Array,
+        covered_s: float,
+        quality: set[Quality],
+    ) -> None:
+        new, earlier = frames[is_new[frames]], self._store.minute(start)
+        if not len(new) and (len(frames) or earlier):
+            return
+        share_new = len(new) / len(frames) if len(frames) else 1
+        minute = self._tally(start, reading, new, covered_s * share_new)
+        minute.quality |= quality
+        if earlier and earlier.detected:  # an empty file gives way to one with frames
+            if share_new == 1 and minute.covered_s + earlier.covered_s > 1.5 * MINUTE_S:
+                minute.quality.add("overlapping_files")
+            minute.absorb(earlier)
+            if share_new < 1:  # a more complete version of a file that was booked before
+                minute.covered_s = max(minute.covered_s, covered_s)
+                if not reading.damage:
+                    minute.quality.discard("damaged_frames")
+        if minute.detected >= _NEAR_CAP:
+            minute.quality.add("rate_cap")
+        self._store.put_minute(start, minute)
+        if not minute.detected or (earlier and not earlier.detected):
+            self._review_empty_runs(start)
+
+    def _tally(self, start: int, reading: Reading, frames: Array, covered_s: float) -> Minute:
+        verdicts = reading.verdicts[frames]
+        accepted = verdicts[verdicts["status"] == ACCEPTED]
+        taxa = self._taxa.count(accepted, start) if len(accepted) else {}
+        by_status = enumerate(np.bincount(verdicts["status"]).tolist())
+        return Minute(
+            self._model_id,
+            self._instrument.flow_l_min,
+            covered_s,
+            simulated=self._bundle.simulated or bool(is_simulated(reading.headers)[frames].any()),
+            rejected={STATUSES[code]: n for code, n in by_status if n and code != ACCEPTED},
+            taxa=taxa,
+            unassigned=len(accepted) - sum(taxa.values()),
+        )
+
+    def _review_empty_runs(self, changed: int) -> None:
+        """Mark or unmark the empty minutes whose run `changed` has lengthened or broken."""
+        reach = coverage.NO_AIR_MINUTES * MINUTE_S
+        nearby = self._store.minutes(changed - 2 * reach, changed + 2 * reach)
+        empty = {start: minute for start, minute in nearby if not minute.detected}
+        no_air = coverage.no_air_minutes(list(empty))
+        for start, minute in empty.items():
+            if abs(start - changed) < reach and (start in no_air) != ("no_air" in minute.quality):
+                minute.quality ^= {"no_air"}
+                self._store.put_minute(start, minute)
+
+
+def _split(reading: Reading, stamp: Stamp, by_name: bool) -> list[tuple[int, Array, float]]:
+    """The minutes that a file fills: start, which of its frames, and the seconds it covers."""
+    if stamp.minute is None:  # no frames, and no minute in the name
+        return []
+    if by_name:
+        everything = np.arange(len(reading.headers))
+        return [(stamp.minute, everything, coverage.minute_file_seconds(reading))]
+    groups = group_by(reading.headers["time_ms"] // 60_000 * MINUTE_S)
+    seconds = coverage.frame_time_seconds(reading, np.array([start for start, _ in groups]))
+    return [(*group, s) for group, s in zip(groups, seconds.tolist(), strict=True)]
+
+
+def _quality(reading: Reading, placement: Placement) -> set[Quality]:
+    counters = reading.headers["counter"]
+    if placement.counter_before is not None:
+        counters = np.concatenate([[placement.counter_before], counters])
+    applies: dict[Quality, object] = {
+        "clock_mismatch": placement.mismatch,
+        "clock_corrected": placement.corrected,
+        "counter_restart": coverage.counter_restarted(counters),
+        "damaged_frames": reading.damage,
+    }
+    return {mark for mark, found in applies.items() if found}

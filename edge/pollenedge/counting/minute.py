@@ -1,0 +1,52 @@
+"""A minute's tally. Hours and days are sums of these, and are never stored."""
+
+from collections import Counter
+from typing import Literal
+
+import msgspec
+
+from pollenedge.times import MINUTE_S
+
+Quality = Literal[
+    "clock_mismatch",
+    "clock_corrected",
+    "counter_restart",
+    "damaged_frames",
+    "mixed_models",
+    "no_air",
+    "overlapping_files",
+    "rate_cap",
+]
+
+
+class Minute(msgspec.Struct, array_like=True):
+    """Stored as an array in this order, so new fields go last and have a default."""
+
+    model_id: int
+    flow_l_min: float
+    covered_s: float
+    simulated: bool
+    rejected: dict[str, int] = {}
+    taxa: dict[str, int] = {}
+    """Only those above zero."""
+    unassigned: int = 0
+    quality: set[Quality] = set()
+
+    @property
+    def detected(self) -> int:
+        return sum(self.rejected.values()) + sum(self.taxa.values()) + self.unassigned
+
+    @property
+    def measured_s(self) -> float:
+        return 0 if "no_air" in self.quality else self.covered_s
+
+    def absorb(self, earlier: "Minute") -> None:
+        """Add what was booked into the same minute before."""
+        self.covered_s = min(self.covered_s + earlier.covered_s, MINUTE_S)
+        self.simulated |= earlier.simulated
+        self.rejected = dict(Counter(earlier.rejected) + Counter(self.rejected))
+        self.taxa = dict(Counter(earlier.taxa) + Counter(self.taxa))
+        self.unassigned += earlier.unassigned
+        self.quality |= earlier.quality
+        if earlier.model_id != self.model_id:
+            self.quality.add("mixed_models")

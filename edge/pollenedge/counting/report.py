@@ -1,0 +1,136 @@
+"""A period's counts and concentrations, as they are published. See docs/topics.md."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import msgspec
+import numpy as np
+from scipy.special import gammaincinv
+
+from pollenedge.counting.minute import Minute
+from pollenedge.settings import Taxon
+from pollenedge.store import Store
+from pollenedge.times import MINUTE_S, PERIODS_S, iso
+
+
+class Concentration(msgspec.Struct):
+    count: int
+    scale: float
+    per_m3: float | None
+    """None, like `low` and `high`, when no air was measured."""
+    low: float | None
+    high: float | None
+
+
+class ModelName(msgspec.Struct):
+    name: str
+    sha256: str
+
+
+class Counts(msgspec.Struct, kw_only=True):
+    schema: int = 1
+    station: str
+    period: str
+    revision: int
+    start: str
+    end: str
+    covered_s: float
+    volume_m3: float
+    detected: int
+    accepted: int
+    rejected: dict[str, int]
+    unassigned: int
+    taxa: dict[str, Concentration]
+    total_pollen: Concentration
+    quality: list[str]
+    simulated: bool
+    model: ModelName
+
+
+class Reporter:
+    def __init__(self, store: Store, station: str, taxa: dict[str, Taxon]) -> None:
+        self._store, self._station = store, station
+        self._scales = {name: taxon.scale for name, taxon in taxa.items()}
+
+    def period(self, period: str, start: int) -> Counts:
+        """The counts of a period that has at least one booked minute."""
+        return self.span(period, start, start + PERIODS_S[period])
+
+    def span(self, period: str, start: int, end: int) -> Counts:
+        total = _Sum(minute for _, minute in self._store.minutes(start, end))
+        # After a change of model, a class has only the air of the minutes that looked for it.
+        volumes: dict[str, float] = {}
+        pollen: set[str] = set()
+        for model_id, volume in total.volume_by_model.items():
+            for entry in self._store.model(model_id).classes:
+                volumes[entry.name] = volumes.get(entry.name, 0) + volume
+                pollen.update([entry.name] * entry.pollen)
+        if len(total.volume_by_model) > 1:
+            total.quality.add("mixed_models")
+        volume_m3 = sum(total.volume_by_model.values())
+        taxa, total_pollen = self._concentrations(total.taxa, volumes, pollen, volume_m3)
+        accepted = total.taxa.total() + total.unassigned
+        model = self._store.model(total.last_model_id)
+        return Counts(
+            station=self._station,
+            period=period,
+            revision=self._store.revision(start, end),
+            start=iso(start),
+            end=iso(end),
+            covered_s=round(total.covered_s, 3),
+            volume_m3=round(volume_m3, 9),
+            detected=accepted + total.rejected.total(),
+            accepted=accepted,
+            rejected=dict(sorted(total.rejected.items())),
+            unassigned=total.unassigned,
+            taxa=taxa,
+            total_pollen=total_pollen,
+            quality=sorted(total.quality),
+            simulated=total.simulated,
+            model=ModelName(model.name, model.sha256),
+        )
+
+    def _concentrations(
+        self, counts: Counter[str], volumes: dict[str, float], pollen: set[str], volume_m3: float
+    ) -> tuple[dict[str, Concentration], Concentration]:
+        rows = [(counts[name], self._scales.get(name, 1.0), v) for name, v in volumes.items()]
+        of_pollen = [row for name, row in zip(volumes, rows, strict=True) if name in pollen]
+        count = sum(n for n, _, _ in of_pollen)
+        # The scale that makes the total the sum of its taxa; with nothing seen, the largest.
+        scale = max((scale for _, scale, _ in of_pollen), default=1.0)
+        if count:
+            scale = sum(n * s * (volume_m3 / v if v else 1) for n, s, v in of_pollen) / count
+        *taxa, total = _with_intervals([*rows, (count, round(scale, 6), volume_m3)])
+        return dict(zip(volumes, taxa, strict=True)), total
+
+
+class _Sum:
+    def __init__(self, minutes: Iterable[Minute]) -> None:
+        self.volume_by_model: dict[int, float] = {}
+        self.rejected: Counter[str] = Counter()
+        self.taxa: Counter[str] = Counter()
+        self.quality: set[str] = set()
+        self.covered_s, self.unassigned, self.simulated, self.last_model_id = 0.0, 0, False, 0
+        for minute in minutes:
+            model_id = self.last_model_id = minute.model_id
+            volume_m3 = minute.measured_s / MINUTE_S * minute.flow_l_min / 1000
+            self.volume_by_model[model_id] = self.volume_by_model.get(model_id, 0) + volume_m3
+            self.rejected.update(minute.rejected)
+            self.taxa.update(minute.taxa)
+            self.quality |= minute.quality
+            self.covered_s += minute.measured_s
+            self.unassigned += minute.unassigned
+            self.simulated |= minute.simulated
+
+
+def _with_intervals(rows: list[tuple[int, float, float]]) -> list[Concentration]:
+    """Turn (count, scale, volume) into concentrations with exact 95% Poisson intervals."""
+    counts = np.array([count for count, _, _ in rows])
+    low = np.where(counts > 0, gammaincinv(np.maximum(counts, 1), 0.025), 0)
+    bounds = np.column_stack([counts, low, gammaincinv(counts + 1, 0.975)]).tolist()
+    concentrations = []
+    for (count, scale, volume), values in zip(rows, bounds, strict=True):
+        # Significant digits, so that one grain in a season does not round to zero.
+        per_m3 = [float(f"{value * scale / volume:.7g}") if volume else None for value in values]
+        concentrations.append(Concentration(count, scale, *per_m3))
+    return concentrations

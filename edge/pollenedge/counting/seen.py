@@ -1,0 +1,58 @@
+"""The memory of frames already counted: four bytes a frame, kept for good.
+
+A frame's mark is filed under the minute of its own time. It holds the exact millisecond, a bit
+for JSON, and 15 bits of a hash of serial, counter and CRC. So two different frames can only be
+confused if they share a millisecond, which those of one instrument do not.
+"""
+
+import numpy as np
+
+from pollenedge.arrays import Array
+from pollenedge.frames.batch import NO_COUNTER
+from pollenedge.store import Store
+
+_MARK = np.dtype("<u4")
+_FROM_JSON = 1 << 15
+_MIX = np.uint64(0x9E3779B97F4A7C15)  # odd, with evenly spread bits
+
+
+class Sighting:
+    """The frames of one file, compared with all that the store remembers."""
+
+    def __init__(self, store: Store, headers: Array) -> None:
+        self._store = store
+        self._minutes, ms = np.divmod(headers["time_ms"], 60_000)
+        hashes = np.zeros(len(headers), np.uint64)
+        for field in ("serial", "counter", "crc", "time_ms"):
+            hashes = (hashes ^ (hashes >> 32) ^ headers[field].astype(np.uint64)) * _MIX
+        from_json = (headers["counter"] == NO_COUNTER) * _FROM_JSON
+        self._marks = (ms << 16 | from_json | (hashes >> 49).astype(np.int64)).astype(_MARK)
+
+        self.is_first_in_file = np.zeros(len(headers), bool)
+        self.is_first_in_file[np.unique(hashes, return_index=True)[1]] = True
+        self.is_new = self.is_first_in_file.copy()
+        self._known: dict[int, tuple[Array, bytes]] = {}
+        for minute, here in group_by(self._minutes):
+            known = store.seen_marks(minute)
+            self._known[minute] = here, known
+            if known:
+                self.is_new[here] &= ~_is_among(self._marks[here], np.frombuffer(known, _MARK))
+
+    def remember(self) -> None:
+        for minute, (here, known) in self._known.items():
+            if new := self._marks[here[self.is_new[here]]].tobytes():
+                self._store.put_seen_marks(minute, known + new)
+
+
+def group_by(keys: Array) -> list[tuple[int, Array]]:
+    """Each distinct key, in rising order, with the positions that have it."""
+    order = np.argsort(keys, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+    return [(int(keys[group[0]]), group) for group in groups if len(group)]
+
+
+def _is_among(marks: Array, known: Array) -> Array:
+    # The converter writes its JSON beside the zip, without counter or CRC. Between the two
+    # forms the millisecond alone decides.
+    other_form = (marks ^ _FROM_JSON) >> 15
+    return np.isin(marks, known) | np.isin(other_form, known >> 15)

@@ -1,0 +1,1 @@
+"""`pollenedge demo`. Its bundled model is made by `make demo-model`."""

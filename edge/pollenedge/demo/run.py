@@ -1,0 +1,115 @@
+"""An instrument, the daemon and its broker in one process, watched by an ordinary subscriber."""
+
+import logging
+import socket
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from threading import Event
+
+from pollenedge.demo.view import View
+from pollenedge.errors import FileError, PollenedgeError
+from pollenedge.frames.files import SUFFIXES
+from pollenedge.frames.folders import walk_files
+from pollenedge.logs import make_logger
+from pollenedge.mqtt.broker import LOOPBACK, Broker, topic
+from pollenedge.mqtt.embedded import embedded_broker
+from pollenedge.mqtt.link import Link
+from pollenedge.settings import MQTT_PORTS, Mqtt, Settings, Source
+from pollenedge.simulator.instrument import Simulator, last_whole_minute, paced_minutes
+from pollenedge.station import run_station
+from pollenedge.terminal import console
+from pollenedge.times import period_start
+
+DEMO_MODEL = Path(__file__).with_name("model")
+STATION = "demo"
+
+_FILE_EVERY_S = 1.0
+_HEAD_START_S = 6 * 3600  # of simulated time to race through before keeping pace with the clock
+_UNWATCHED_S = 120
+
+
+def run_demo(
+    paths: list[Path], model: Path | None, port: int | None, seconds: int | None, stop: Event
+) -> None:
+    if paths and model is None:
+        raise PollenedgeError(
+            "replaying files needs --model, as the demo's own learned from simulated particles"
+        )
+    feed = partial(_replay, _files_to_replay(paths)) if paths else _simulate
+    out, port = console(), port or _free_port()
+    seconds = seconds or (None if out.is_terminal else _UNWATCHED_S)
+    with tempfile.TemporaryDirectory(prefix="pollenedge-demo-") as scratch, embedded_broker(port):
+        settings = Settings(
+            station=STATION,
+            model=model or DEMO_MODEL,
+            state_dir=Path(scratch, "state"),
+            source=Source(Path(scratch, "DATA")),
+            mqtt=Mqtt(url=f"mqtt://{LOOPBACK}:{port}", protocol="3.1.1"),
+        )
+        settings.source.url.mkdir()
+        out.print("Replaying one file a second." if paths else "Simulating one minute a second.")
+        out.print("To subscribe from another terminal:\n")
+        out.print(f"  mosquitto_sub -h {LOOPBACK} -p {port} -t '{topic(STATION, '#')}' -v\n")
+        out.print(f"It stops after {seconds} s.\n" if seconds else "Ctrl-C stops.\n")
+        _watch(settings, feed, View(out), time.monotonic() + (seconds or float("inf")), stop)
+
+
+def _watch(
+    settings: Settings, feed: Callable[[Path, Event], None], view: View, until: float, stop: Event
+) -> None:
+    log = make_logger(logging.WARNING)
+    handlers = {topic(STATION, "#"): view.receive}
+    subscriber = Link(Broker.from_settings(settings.mqtt), log, handlers=handlers)
+    with view, subscriber, ThreadPoolExecutor() as threads:
+        try:
+            work = [threads.submit(run_station, settings, log, stop)]
+            while time.monotonic() < until and not stop.wait(0.1):
+                if len(work) == 1 and view.status == "online":  # so the view misses nothing
+                    work.append(threads.submit(feed, settings.source.url, stop))
+                if any(task.done() and task.exception() for task in work):
+                    break
+        finally:
+            stop.set()
+    for task in work:
+        task.result()
+
+
+def _simulate(folder: Path, stop: Event) -> None:
+    simulator, written = Simulator(seed=1), []
+    first = period_start(last_whole_minute() - _HEAD_START_S, "1h")
+    for minute in paced_minutes(first, stop, _FILE_EVERY_S):
+        written.append(simulator.write(folder, minute, simulator.air(minute, pollen=25)))
+        if len(written) > 60:  # a demo left running must not fill the disk
+            written.pop(0).unlink()
+
+
+def _replay(files: list[Path], folder: Path, stop: Event) -> None:
+    for number, path in enumerate(files):
+        link = folder / f"{number:06d}" / path.name  # a folder each, as names may repeat
+        link.parent.mkdir()
+        link.symlink_to(path.absolute())
+        if stop.wait(_FILE_EVERY_S):
+            return
+
+
+def _files_to_replay(paths: list[Path]) -> list[Path]:
+    files = []
+    for path in paths:
+        found = [file for file in walk_files(path) if file.suffix.lower() in SUFFIXES]
+        if not path.exists() or not found:
+            raise FileError(path, "no .zip, .raw or .json file is there")
+        files += found
+    return files
+
+
+def _free_port() -> int:
+    try:
+        listener = socket.create_server((LOOPBACK, MQTT_PORTS["mqtt"]))
+    except OSError:
+        listener = socket.create_server((LOOPBACK, 0))
+    with listener:
+        return int(listener.getsockname()[1])

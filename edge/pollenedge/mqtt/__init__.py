@@ -1,0 +1,1 @@
+"""Publishing over MQTT. docs/topics.md describes every topic."""

@@ -1,0 +1,1 @@
+"""`pollenedge classify`: the station's pipeline, from files to tables."""

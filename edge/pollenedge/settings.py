@@ -1,0 +1,140 @@
+"""Every setting, typed and described. docs/settings.md shows them in use."""
+
+import re
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
+
+import msgspec
+from msgspec import Meta, field
+
+from pollenedge.errors import nearest_hint
+from pollenedge.model.manifest import Probability
+
+MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
+TOPIC_LEVEL = re.compile(r"[^/+#\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef\ufffe\uffff]{1,64}")
+
+_CENTURY_S = 100 * 365 * 86400
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True):
+    pass
+
+
+class ClockOffset(Section, frozen=True):
+    """The operator's word on a run of files whose clock was wrong."""
+
+    first_file: Annotated[int, Meta(ge=0)]
+    """The running number of the first such zip."""
+    seconds: Annotated[int, Meta(ge=-_CENTURY_S, le=_CENTURY_S)]
+    """What to add to their times. 0 says that they are right as they are."""
+    last_file: Annotated[int, Meta(ge=0)] | None = None
+    """Left out: all later files."""
+
+    def covers(self, number: int) -> bool:
+        return self.first_file <= number and (self.last_file is None or number <= self.last_file)
+
+
+class Instrument(Section, frozen=True):
+    timezone: str = "UTC"
+    """The zone of file names and JSON times."""
+    flow_l_min: Annotated[float, Meta(gt=0, le=1000)] = 2.8
+    """Litres of air sampled in a minute."""
+    clock_offsets: tuple[ClockOffset, ...] = ()
+
+    def __post_init__(self) -> None:
+        try:
+            ZoneInfo(self.timezone)
+        except (KeyError, ValueError, OSError):
+            zones = sorted(available_timezones())
+            hint = nearest_hint(self.timezone, zones, "use a name such as 'Europe/Belgrade'")
+            raise ValueError(f"unknown timezone {self.timezone!r}; {hint}") from None
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+
+class Taxon(Section, frozen=True):
+    threshold: Probability | None = None
+    """The least confidence that is counted. Left out: the bundle's."""
+    season: tuple[str, str] | None = None
+    """First and last day counted, as MM-DD in UTC. It may run over New Year."""
+    scale: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
+    """Multiplies the concentration; fitted against a Hirst trap."""
+
+    def __post_init__(self) -> None:
+        for day in self.season or ():
+            try:
+                month, day_of_month = re.findall(r"\A([0-9]{2})-([0-9]{2})\Z", day)[0]
+                date(2000, int(month), int(day_of_month))  # a leap year
+            except (IndexError, ValueError):
+                raise ValueError(f"season day {day!r} is not MM-DD, such as '03-15'") from None
+
+    def in_season(self, day: date) -> bool:
+        if self.season is None:
+            return True
+        (first, last), today = self.season, f"{day:%m-%d}"
+        return first <= today <= last if first <= last else today >= first or today <= last
+
+
+class Source(Section, frozen=True):
+    url: Path
+    """The folder that the instrument's files appear in."""
+
+
+class Mqtt(Section, frozen=True):
+    url: str | None = None
+    """mqtt://host[:port] or mqtts://host[:port]. Left out: an embedded broker on loopback."""
+    embedded_port: Annotated[int, Meta(ge=1, le=65535)] = 1883
+    protocol: Literal["auto", "5", "3.1.1"] = "auto"
+    """auto speaks 5, and 3.1.1 to a broker that has no more."""
+    username: str | None = None
+    password_file: Path | None = None
+    ca_file: Path | None = None
+    """Certificates to verify an mqtts broker against. Left out: the system's."""
+
+    def __post_init__(self) -> None:
+        if self.url is None:
+            return
+        # No message repeats the URL, which may hold a password.
+        parts = urlsplit(self.url)
+        if "@" in self.url:
+            raise ValueError("url must hold no login; use username and password_file")
+        if parts.scheme not in MQTT_PORTS or not parts.hostname or parts.port == 0:
+            raise ValueError("url must be like mqtt://host:1883 or mqtts://host:8883")
+        if self.password_file and not self.username:
+            raise ValueError("password_file needs a username")
+        is_local = parts.hostname in ("localhost", "127.0.0.1", "::1")
+        if self.password_file and parts.scheme == "mqtt" and not is_local:
+            raise ValueError("a password is not sent in clear to another host; use mqtts://")
+        if self.ca_file and parts.scheme == "mqtt":
+            raise ValueError("ca_file needs an mqtts:// url")
+
+
+class Web(Section, frozen=True):
+    listen: str = ""
+    """Reserved for the station's page, which this release does not have."""
+
+
+class Rules(Section, frozen=True, kw_only=True):
+    """The settings that decide the counts, which `classify` shares with `run`."""
+
+    instrument: Instrument = field(default_factory=Instrument)
+    taxa: dict[str, Taxon] = {}
+
+
+class Settings(Rules, frozen=True, kw_only=True):
+    station: str
+    """The name in the topics: pollen/<station>/..."""
+    model: Path
+    state_dir: Path
+    source: Source
+    mqtt: Mqtt = field(default_factory=Mqtt)
+    web: Web = field(default_factory=Web)
+
+    def __post_init__(self) -> None:
+        if not TOPIC_LEVEL.fullmatch(self.station):
+            raise ValueError("station must be 1 to 64 printable characters, without / + or #")

@@ -1,0 +1,71 @@
+"""Read a settings file, and say what to mend when it is wrong."""
+
+import os
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from pollenedge.errors import FileError, nearest_hint
+from pollenedge.settings import Section, Settings, Taxon
+
+MAX_BYTES = 2**20
+
+T = TypeVar("T", bound=Section)
+
+
+def load_settings(path: Path, shape: type[T]) -> T:
+    """Read all `Settings`, or just their `Rules`. Paths count from the file's folder."""
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise FileError(path, f"it is over the limit of {MAX_BYTES >> 20} MiB")
+
+    def beside_file(_: type, value: object) -> Path:
+        if not isinstance(value, str) or not value or "://" in value:
+            raise TypeError("expected a path on this computer, such as that of a mounted share")
+        return path.absolute().parent / os.path.expanduser(value)
+
+    try:
+        table = tomllib.loads(content.decode("utf-8-sig"))
+        _check_keys(table, inspect.type_info(Settings), "")
+        if isinstance(table.get("taxa"), dict):
+            for name, taxon in table["taxa"].items():  # or errors would not name the taxon
+                _convert(taxon, Taxon, f"taxa.{name}")
+        return _convert(table, shape, "", beside_file)
+    except UnicodeError:
+        raise FileError(path, "it is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise FileError(path, f"it is not valid TOML: {error}") from None
+    except ValueError as error:
+        raise FileError(path, str(error)) from None
+
+
+def _convert(
+    table: object, shape: type[T], name: str, to_path: Callable[[type, Any], Path] | None = None
+) -> T:
+    try:
+        return msgspec.convert(table, shape, dec_hook=to_path)
+    except msgspec.ValidationError as error:
+        cause, _, key = str(error).partition(" - at `$")
+        cause = cause.replace("Object missing required field", "missing setting")
+        name = (name + key).strip(".`")
+        raise ValueError(f"{name}: {cause}" if name else cause) from None
+
+
+def _check_keys(value: Any, expected: inspect.Type, prefix: str) -> None:
+    if isinstance(expected, inspect.VarTupleType) and isinstance(value, list):
+        for item in value:
+            _check_keys(item, expected.item_type, prefix)
+    elif isinstance(expected, inspect.DictType) and isinstance(value, dict):
+        for key, item in value.items():
+            _check_keys(item, expected.value_type, f"{prefix}{key}.")
+    elif isinstance(expected, inspect.StructType) and isinstance(value, dict):
+        known = {field.name: field.type for field in expected.fields}
+        for key, item in value.items():
+            if key not in known:
+                raise ValueError(f"unknown setting {prefix + key!r}; {nearest_hint(key, known)}")
+            _check_keys(item, known[key], f"{prefix}{key}.")

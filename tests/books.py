@@ -1,0 +1,34 @@
+"""The station's counting without its daemon: files in, reports out."""
+
+import time
+
+import made
+from pollenedge.counting.ledger import Ledger
+from pollenedge.counting.report import Reporter
+from pollenedge.pipeline import classify_file, collect
+from pollenedge.settings import Rules
+from pollenedge.store import FileVersion, Store
+
+
+class Books:
+    def __init__(self, folder, bundle, **rules):
+        self.folder, self.store, self.now = folder, Store(folder / "store.sqlite"), time.time()
+        self.configure(bundle, **rules)
+
+    def configure(self, bundle, **rules):
+        self.bundle, self.rules = bundle, Rules(**rules)
+        self.ledger = Ledger(self.store, bundle, self.rules, lambda: self.now)
+
+    def add(self, number, minute, frames=None):
+        return self.book(made.minute_file(self.folder, number, minute, frames))
+
+    def book(self, path):
+        reading = collect(classify_file(path, self.bundle, self.rules.instrument.zone))
+        return self.ledger.book(FileVersion(str(path.relative_to(self.folder))), reading)
+
+    def counts(self, start=made.NOON, period="1m"):
+        return Reporter(self.store, "roof", self.rules.taxa).period(period, start)
+
+    def minutes(self):
+        """Each booked minute, counted from noon."""
+        return [(start - made.NOON) // 60 for start in self.store.period_starts("1m")]

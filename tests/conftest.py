@@ -1,0 +1,90 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from pollenedge.demo.run import DEMO_MODEL
+from pollenedge.model.bundle import load_bundle
+from services import Daemon, Mosquitto, Subscriber
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skipped test: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip(f"the reference data is not in {SHARED}")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def checkpoint(shared):
+    return shared / "published-model" / "novi-sad-26.pth"
+
+
+@pytest.fixture(scope="session")
+def made_up(shared):
+    return shared / "expected" / "D_000000001_201904141200.zip"
+
+
+@pytest.fixture(scope="session")
+def published(checkpoint, tmp_path_factory):
+    from pollenedge_export.bundles import import_checkpoint
+
+    out = tmp_path_factory.mktemp("published") / "bundle"
+    import_checkpoint(checkpoint, checkpoint.with_name("classes.txt"), out)
+    return load_bundle(out)
+
+
+@pytest.fixture(scope="session")
+def demo_bundle():
+    return load_bundle(DEMO_MODEL)
+
+
+@pytest.fixture(scope="session")
+def station_python(tmp_path_factory):
+    """The Python of a fresh environment that holds the wheel and no extras."""
+    folder = tmp_path_factory.mktemp("installed")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
+    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    python = folder / "venv" / "bin" / "python"
+    subprocess.run([python, "-m", "pip", "install", "-q", *folder.glob("*.whl")], check=True)
+    return python
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    broker = Mosquitto(tmp_path / "mosquitto")
+    broker.start()
+    yield broker
+    broker.stop()
+
+
+@pytest.fixture
+def subscriber(mosquitto):
+    with Subscriber(mosquitto.port) as listening:
+        yield listening
+
+
+@pytest.fixture
+def daemon(tmp_path, mosquitto):
+    """Not started yet, so that a test can fill its folder first."""
+    process = Daemon(tmp_path, DEMO_MODEL, f'[mqtt]\nurl = "{mosquitto.url}"\n')
+    yield process
+    process.kill()

@@ -1,0 +1,125 @@
+"""Real brokers, subscribers and daemons, all on loopback."""
+
+import getpass
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+import paho.mqtt.client as paho
+import pytest
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def program(name):
+    found = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin")
+    return found or pytest.skip(f"{name} is not installed")
+
+
+class Mosquitto:
+    def __init__(self, folder):
+        self.folder, self.port = folder, free_port()
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        folder.mkdir()
+
+    def start(self, extra="allow_anonymous true"):
+        config = self.folder / "mosquitto.conf"
+        config.write_text(
+            f"user {getpass.getuser()}\npersistence true\npersistence_location {self.folder}/\n"
+            f"max_queued_messages 0\nlistener {self.port} 127.0.0.1\n{extra}\n"
+        )
+        command = [program("mosquitto"), "-c", config]
+        self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        wait_until(lambda: is_listening(self.port))
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait()
+
+
+class Subscriber:
+    """With a persistent session, as the docs advise."""
+
+    def __init__(self, port, name="operator"):
+        self.messages, subscribed = [], threading.Event()
+        self.client = paho.Client(paho.CallbackAPIVersion.VERSION2, name, clean_session=False)
+        self.client.on_connect = lambda client, *_: client.subscribe("pollen/#", 1)
+        self.client.on_subscribe = lambda *_: subscribed.set()
+        self.client.on_message = lambda _c, _u, message: self.messages.append(message)
+        self.client.reconnect_delay_set(0.1, 0.1)
+        self.client.connect("127.0.0.1", port)
+        self.client.loop_start()
+        assert subscribed.wait(10)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.client.disconnect()
+        self.client.loop_stop()
+
+    def on(self, name):
+        return [m.payload for m in list(self.messages) if m.topic.split("/", 2)[2] == name]
+
+    def json_on(self, name):
+        return [json.loads(payload) for payload in self.on(name)]
+
+    def counts(self, period="1m"):
+        """By start, the message with the highest revision."""
+        by_revision = sorted(self.json_on(f"counts/{period}"), key=lambda m: m["revision"])
+        return {message["start"]: message for message in by_revision}
+
+    def detected(self, period="1m"):
+        return {start: message["detected"] for start, message in self.counts(period).items()}
+
+
+class Daemon:
+    def __init__(self, folder, model, extra):
+        self.data, self.state = folder / "DATA", folder / "state"
+        self.config, self._log = folder / "station.toml", folder / "daemon.log"
+        self.model, self.extra, self.process = model, extra, None
+        self.python = sys.executable
+        self.data.mkdir()
+
+    def start(self):
+        self.config.write_text(
+            f'station = "roof"\nmodel = "{self.model}"\nstate_dir = "state"\n'
+            f'[source]\nurl = "DATA"\n{self.extra}'
+        )
+        command = [self.python, "-m", "pollenedge", "run", "--config", self.config]
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(command, stderr=log)
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(15) == 0, self.log
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    @property
+    def log(self):
+        return self._log.read_text()
