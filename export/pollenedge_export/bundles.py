@@ -7,31 +7,31 @@ from pathlib import Path
 
 import numpy as np
 
-from pollenedge.arrays import Inputs
-from pollenedge.errors import PollenedgeError
+from pollenedge.arrays import Array, Inputs
 from pollenedge.features.extract import extract_features
 from pollenedge.features.recipe import PUBLISHED_RECIPE, Recipe
 from pollenedge.frames.raw import parse_frames
-from pollenedge.model.bundle import PROBE_TOLERANCE, load_bundle
+from pollenedge.model.bundle import load_bundle
 from pollenedge.model.manifest import (
     CLASSIFIER_FILE,
     FORMAT_VERSION,
     MANIFEST_FILE,
     PROBES_FILE,
+    REFERENCE_FILE,
     Manifest,
     ModelClass,
     Provenance,
 )
-from pollenedge.model.runtime import Graph
+from pollenedge.model.reference import Reference
 from pollenedge.simulator.instrument import Simulator
 from pollenedge.versioned import new_folder, readable_json
-from pollenedge_export.graphs import classifier_graph
+from pollenedge_export.checks import check_classifier, check_gradients
+from pollenedge_export.graphs import build_graphs
 from pollenedge_training.classes import mark_pollen
 from pollenedge_training.networks.base import Network
 from pollenedge_training.published import load_checkpoint, read_class_list
 from pollenedge_training.runs import WEIGHTS_FILE, load_run
 
-_BATCH_SIZES = (1, 2, 7, 16, 67)
 _PROBES = 4
 
 
@@ -47,11 +47,11 @@ def import_checkpoint(
 
 
 def export_run(folder: Path, out: Path, name: str = "") -> Manifest:
-    run, network = load_run(folder)
+    run, network, reference = load_run(folder)
     weights = _sha256((folder / WEIGHTS_FILE).read_bytes())
     provenance = Provenance(run.simulated, "pollenedge train", weights)
     name = name or folder.resolve().name
-    return write_bundle(out, network, name, run.classes, run.recipe, provenance)
+    return write_bundle(out, network, name, run.classes, run.recipe, provenance, reference)
 
 
 def write_bundle(
@@ -61,29 +61,22 @@ def write_bundle(
     classes: list[ModelClass],
     recipe: Recipe,
     provenance: Provenance,
+    reference: Reference | None = None,
 ) -> Manifest:
     with new_folder(out) as draft:
-        classifier, inputs = classifier_graph(network.eval()), _test_inputs(recipe)
-        check_against_torch(classifier, network, inputs)
-        files = {CLASSIFIER_FILE: classifier, PROBES_FILE: _probes(network, classes, inputs)}
+        files, inputs = build_graphs(network.eval()), _test_inputs(recipe)
+        check_classifier(files[CLASSIFIER_FILE], network, inputs)
+        probes = {key: array[:_PROBES] for key, array in inputs.items()}
+        names = np.array([entry.name for entry in classes])
+        files[PROBES_FILE] = _npz(classes=names, probabilities=network.predict(probes), **probes)
+        if reference:
+            files[REFERENCE_FILE] = _npz(**reference._asdict())
         checksums = {file: _sha256(content) for file, content in files.items()}
         manifest = Manifest(FORMAT_VERSION, name, classes, recipe, provenance, checksums)
         for file, content in {**files, MANIFEST_FILE: readable_json(manifest)}.items():
             (draft / file).write_bytes(content)
-        load_bundle(draft)
+        check_gradients(load_bundle(draft), network, probes)
     return manifest
-
-
-def check_against_torch(classifier: bytes, network: Network, inputs: Inputs) -> None:
-    graph = Graph(classifier)
-    for size in _BATCH_SIZES:
-        batch = {name: array[-size:] for name, array in inputs.items()}
-        difference = np.abs(np.exp(graph.run(batch)["log_probabilities"]) - network.predict(batch))
-        if not difference.max() <= PROBE_TOLERANCE:
-            raise PollenedgeError(
-                f"ONNX and torch differ by {difference.max():.2g} on a batch of {size}; "
-                "no bundle was written"
-            )
 
 
 def _test_inputs(recipe: Recipe) -> Inputs:
@@ -91,13 +84,9 @@ def _test_inputs(recipe: Recipe) -> Inputs:
     return extract_features(frames, recipe).inputs
 
 
-def _probes(network: Network, classes: list[ModelClass], inputs: Inputs) -> bytes:
-    probes, archive = {name: array[:_PROBES] for name, array in inputs.items()}, io.BytesIO()
-    names = np.array([entry.name for entry in classes])
-    probabilities = network.predict(probes)
-    np.savez_compressed(
-        archive, allow_pickle=False, classes=names, probabilities=probabilities, **probes
-    )
+def _npz(**arrays: Array) -> bytes:
+    archive = io.BytesIO()
+    np.savez_compressed(archive, allow_pickle=False, **arrays)
     return archive.getvalue()
 
 

@@ -1,18 +1,137 @@
 """The ONNX graphs of a bundle, written from the network's own layers."""
 
+from itertools import takewhile
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+from torch import nn
+
 from pollenedge.features.recipe import INPUT_SHAPES
+from pollenedge.model.manifest import ATTRIBUTION_FILE, CLASSIFIER_FILE, PATH_FILE
 from pollenedge_export.builder import GraphBuilder
-from pollenedge_export.layers import forward_all
+from pollenedge_export.layers import Dropout, EdgePad, Layer, Relu, Reshape, trace
 from pollenedge_export.lowering import lower
 from pollenedge_training.networks.base import Network
 
+DROPOUT_PASSES = 21
 
-def classifier_graph(network: Network) -> bytes:
-    graph, parts, width = GraphBuilder(), [], 0
-    for name, branch in network.branches.items():
-        layers, (size,) = lower(branch, INPUT_SHAPES[name])
-        parts.append(forward_all(graph, layers, graph.input(name, ("n", *INPUT_SHAPES[name]))))
-        width += size
-    head, _ = lower(network.head, (width,))
-    logits = forward_all(graph, head, graph.op("Concat", *parts, axis=1))
-    return graph.finish({"log_probabilities": graph.op("LogSoftmax", logits, axis=1)})
+# On the path α·x these give α·(their output at x less that at 0) plus their output at 0. That
+# holds for the pool too: at 0 each channel is level, so the same value wins at every α.
+_AFFINE_ALONG_PATH = (
+    nn.Unflatten,
+    nn.BatchNorm1d,
+    nn.BatchNorm2d,
+    nn.ReplicationPad2d,
+    nn.Conv2d,
+    nn.Dropout2d,
+    nn.MaxPool2d,
+)
+
+
+class _Branch(NamedTuple):
+    name: str
+    front: list[Layer]
+    """Affine along the path; its output is flat."""
+    cut_width: int
+    rest: list[Layer]
+    width: int
+
+
+def build_graphs(network: Network) -> dict[str, bytes]:
+    """The graphs of a network in evaluation mode, by file name."""
+    branches = [
+        _split(name, list(modules.children())) for name, modules in network.branches.items()
+    ]
+    head, (classes,) = lower(network.head, (sum(branch.width for branch in branches),))
+    return {
+        CLASSIFIER_FILE: _classifier(branches, head),
+        PATH_FILE: _path(branches, head, classes),
+        ATTRIBUTION_FILE: _attribution(branches),
+    }
+
+
+def _split(name: str, modules: list[nn.Module]) -> _Branch:
+    affine = list(takewhile(lambda module: isinstance(module, _AFFINE_ALONG_PATH), modules))
+    front, cut = lower(affine, INPUT_SHAPES[name])
+    rest, (width,) = lower(modules[len(affine) :], cut)
+    match rest[:2]:
+        case [Relu() as relu, EdgePad(_, (rows, columns)) as pad]:  # pad once, not at every α
+            front, rest = [*front, pad], [relu, *rest[2:]]
+            cut = (cut[0], cut[1] + 2 * rows, cut[2] + 2 * columns)
+    flat = (prod(cut),)
+    return _Branch(name, [*front, Reshape(cut, flat)], flat[0], [Reshape(flat, cut), *rest], width)
+
+
+def _classifier(branches: list[_Branch], head: list[Layer]) -> bytes:
+    graph, parts = GraphBuilder(), []
+    for branch in branches:
+        x = graph.input(branch.name, ("n", *INPUT_SHAPES[branch.name]))
+        parts.append(trace(graph, branch.front[:-1] + branch.rest[1:], x)[0])
+    embedding = graph.op("Concat", *parts, axis=1)
+    logits, _ = trace(graph, head, embedding)
+    return graph.finish(
+        {
+            "log_probabilities": graph.op("LogSoftmax", logits, axis=1),
+            "embedding": embedding,
+            "epistemic": _dropout_variance(graph, head, embedding),
+        }
+    )
+
+
+def _dropout_variance(graph: GraphBuilder, head: list[Layer], embedding: str) -> str:
+    """Monte Carlo dropout in the head. Fixed masks make a particle's result repeatable."""
+    rng, x = np.random.default_rng(0), graph.op("Unsqueeze", embedding, [1])
+    for layer in head:  # on (n, passes, width)
+        if isinstance(layer, Dropout):
+            kept = rng.random((DROPOUT_PASSES, layer.width)) >= layer.rate
+            x = graph.op("Mul", x, kept / (1 - layer.rate))
+        x = layer.forward(graph, x)
+    passes = graph.op("Softmax", x, axis=2)
+    deviations = graph.op("Sub", passes, graph.op("ReduceMean", passes, [1]))
+    squares = graph.op("ReduceSum", graph.op("Mul", deviations, deviations), [1, 2], keepdims=0)
+    return graph.op("Div", squares, float(DROPOUT_PASSES))
+
+
+def _path(branches: list[_Branch], head: list[Layer], classes: int) -> bytes:
+    """For one particle at many α: the target's log-probability, its slope, and its gradient."""
+    graph = GraphBuilder()
+    alphas, target = graph.input("alphas", ("k", 1)), graph.input("target", (classes,))
+    directions, parts, backwards = [], [], []
+    for branch in branches:
+        shape = (1, *INPUT_SHAPES[branch.name])
+        both = graph.op("Concat", np.zeros(shape), graph.input(branch.name, shape), axis=0)
+        ends, _ = trace(graph, branch.front, both)
+        at_zero, at_one = graph.op_with_outputs("Split", 2, ends, [1, 1])
+        directions.append(graph.op("Sub", at_one, at_zero))
+        along = graph.op("Add", graph.op("Mul", alphas, directions[-1]), at_zero)
+        part, backward = trace(graph, branch.rest, along)
+        parts.append(part)
+        backwards.append(backward)
+    logits, head_backward = trace(graph, head, graph.op("Concat", *parts, axis=1))
+    joined = head_backward(graph.op("Sub", target, graph.op("Softmax", logits, axis=1)))
+    widths = [branch.width for branch in branches]
+    at_parts = graph.op_with_outputs("Split", len(widths), joined, widths, axis=1)
+    at_cuts = [backward(part) for backward, part in zip(backwards, at_parts, strict=True)]
+    gradients = graph.op("Concat", *at_cuts, axis=1)
+    direction = graph.op("Concat", *directions, axis=1)
+    return graph.finish(
+        {
+            "values": graph.op("MatMul", graph.op("LogSoftmax", logits, axis=1), target),
+            "slopes": graph.op("Reshape", graph.op("Gemm", direction, gradients, transB=1), [-1]),
+            "gradients": gradients,
+        }
+    )
+
+
+def _attribution(branches: list[_Branch]) -> bytes:
+    """Carry the integrated gradient back through the fronts, and multiply by the inputs."""
+    graph, widths = GraphBuilder(), [branch.cut_width for branch in branches]
+    integral = graph.input("gradient", (1, sum(widths)))
+    outputs = {}
+    parts = graph.op_with_outputs("Split", len(widths), integral, widths, axis=1)
+    for branch, part in zip(branches, parts, strict=True):
+        x = graph.input(branch.name, (1, *INPUT_SHAPES[branch.name]))
+        _, backward = trace(graph, branch.front, x)
+        outputs[f"attribution_{branch.name}"] = graph.op("Mul", x, backward(part))
+    return graph.finish(outputs)

@@ -1,5 +1,7 @@
 """Translate a torch branch into layers that compute the same with less work."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,6 +10,7 @@ from pollenedge.arrays import Array
 from pollenedge_export.layers import (
     Affine,
     Convolution,
+    Dropout,
     EdgePad,
     Layer,
     Linear,
@@ -15,15 +18,16 @@ from pollenedge_export.layers import (
     Relu,
     Reshape,
 )
+from pollenedge_export.small_maps import is_small_map, small_map_block
 
 Shape = tuple[int, ...]
 
 
 @torch.no_grad()
-def lower(branch: nn.Module, shape: Shape) -> tuple[list[Layer], Shape]:
+def lower(modules: Iterable[nn.Module], shape: Shape) -> tuple[list[Layer], Shape]:
     """Return the layers of a sequence in evaluation mode, and its output's shape per particle."""
     layers: list[Layer] = []
-    for module in branch.children():
+    for module in modules:
         after = tuple(module(torch.zeros(1, *shape)).shape[1:])
         match module:
             case nn.Flatten() | nn.Unflatten():
@@ -34,20 +38,23 @@ def lower(branch: nn.Module, shape: Shape) -> tuple[list[Layer], Shape]:
                 right,
                 bottom,
             ):
-                layers.append(EdgePad(top, left))
+                layers.append(EdgePad((shape[1], shape[2]), (top, left)))
             case nn.Conv2d(stride=(1, 1), dilation=(1, 1), groups=1, padding=(0, 0)):
-                _add_convolution(layers, module, shape)
+                layers.append(Convolution(_array(module.weight), _array(module.bias)))
             case nn.MaxPool2d(padding=0) if module.stride == module.kernel_size:
                 rows, columns = np.broadcast_to(module.kernel_size, 2).tolist()
-                layers.append(MaxPool((rows, columns)))
+                layers.append(MaxPool((shape[1], shape[2]), (rows, columns)))
             case nn.ReLU():
                 layers.append(Relu())
             case nn.Linear():
                 layers.append(Linear(_array(module.weight), _array(module.bias)))
-            case nn.Dropout() | nn.Dropout2d():
+            case nn.Dropout() if len(shape) == 1:
+                layers.append(Dropout(module.p, shape[0]))
+            case nn.Dropout2d():
                 pass
             case _:
                 raise NotImplementedError(f"cannot export {module}")
+        _merge_last(layers)
         shape = after
     return layers, shape
 
@@ -65,38 +72,14 @@ def _batch_norm(norm: nn.BatchNorm1d | nn.BatchNorm2d, shape: Shape) -> Affine:
     return Affine(scale.reshape(per_channel), shift.reshape(per_channel))
 
 
-def _add_convolution(layers: list[Layer], module: nn.Conv2d, padded: Shape) -> None:
-    """Add a convolution, merged with the padding and the batch norm that come just before it."""
-    weight, bias, pad = _array(module.weight), _array(module.bias), EdgePad(0, 0)
-    if layers and isinstance(layers[-1], EdgePad):
-        pad = layers[-1]
-        layers.pop()
-    if layers and isinstance(norm := layers[-1], Affine):
-        # Exact, since repeating an edge and scaling a channel can be done in either order.
-        weight, bias = weight * norm.scale, bias + (weight * norm.shift).sum(axis=(1, 2, 3))
-        layers.pop()
-    channels, rows, columns = padded[0], padded[1] - 2 * pad.rows, padded[2]
-    kernel_rows = weight.shape[2]
-    if kernel_rows == 1:  # repeated rows give repeated results, so repeat the results
-        layers += [EdgePad(0, pad.columns), Convolution(weight, bias), EdgePad(pad.rows, 0)]
-    elif rows < kernel_rows:
-        folded = _rows_as_channels(weight, rows, pad.rows)
-        out, out_rows = len(bias), len(folded) // len(bias)
-        out_columns = columns - weight.shape[3] + 1
-        layers += [
-            EdgePad(0, pad.columns),
-            Reshape((channels, rows, columns), (channels * rows, 1, columns)),
-            Convolution(folded, np.repeat(bias, out_rows)),
-            Reshape((out * out_rows, 1, out_columns), (out, out_rows, out_columns)),
-        ]
-    else:
-        layers += [pad, Convolution(weight, bias)]
-
-
-def _rows_as_channels(weight: Array, rows: int, padding: int) -> Array:
-    """On a map lower than the kernel, several taps read the same row. Sum their weights."""
-    out, channels, kernel_rows, kernel_columns = weight.shape
-    source = np.pad(np.arange(rows), padding, mode="edge")
-    reads = np.lib.stride_tricks.sliding_window_view(source, kernel_rows)  # (out rows, taps)
-    folded = np.einsum("oitc,ytr->oyirc", weight, np.eye(rows)[reads])
-    return np.asarray(folded).reshape(out * len(reads), channels * rows, 1, kernel_columns)
+def _merge_last(layers: list[Layer]) -> None:
+    """Replace the last few layers by a quicker equal, where there is one."""
+    match layers[-3:]:
+        case [Affine(scale, shift), EdgePad() as pad, Convolution(weight, bias)]:
+            # Exact, since repeating an edge and scaling a channel can be done in either order.
+            shifted = bias + (weight * shift).sum(axis=(1, 2, 3))
+            layers[-3:] = [pad, Convolution(weight * scale, shifted)]
+        case [EdgePad() as pad, Convolution() as conv, MaxPool() as pool] if is_small_map(
+            pad, conv
+        ):
+            layers[-3:] = small_map_block(pad, conv, pool)

@@ -1,15 +1,18 @@
 """A training run on disk: a folder with run.json and the weights."""
 
 import pickle
+import zipfile
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import torch
 from torch import Tensor
 
 from pollenedge.errors import FileError
 from pollenedge.features.recipe import Recipe
-from pollenedge.model.manifest import ModelClass
+from pollenedge.model.manifest import REFERENCE_FILE, ModelClass
+from pollenedge.model.reference import Reference
 from pollenedge.versioned import new_folder, read_versioned_json, readable_json
 from pollenedge_training.networks.base import Network
 from pollenedge_training.networks.fusion import FusionSpec
@@ -32,19 +35,24 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     validation_balanced_accuracy: float
 
 
-def save_run(folder: Path, run: Run, network: Network) -> None:
+def save_run(folder: Path, run: Run, network: Network, reference: Reference) -> None:
     with new_folder(folder) as draft:
+        np.savez(draft / REFERENCE_FILE, allow_pickle=False, **reference._asdict())
         torch.save(network.state_dict(), draft / WEIGHTS_FILE)
         (draft / RUN_FILE).write_bytes(readable_json(run))
 
 
-def load_run(folder: Path) -> tuple[Run, Network]:
+def load_run(folder: Path) -> tuple[Run, Network, Reference]:
     if not (folder / RUN_FILE).is_file():
         raise FileError(folder, f"not a finished run of `pollenedge train`: it has no {RUN_FILE}")
     run = read_versioned_json(folder / RUN_FILE, Run, FORMAT_VERSION)
     network = run.network.build(len(run.classes))
     set_weights(network, read_weights(folder / WEIGHTS_FILE), folder / WEIGHTS_FILE)
-    return run, network.eval()
+    try:
+        reference = Reference(**np.load(folder / REFERENCE_FILE, allow_pickle=False))
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise FileError(folder / REFERENCE_FILE, f"it is damaged: {error}") from None
+    return run, network.eval(), reference
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:

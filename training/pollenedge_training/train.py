@@ -14,6 +14,7 @@ from pollenedge_training.classes import mark_pollen
 from pollenedge_training.dataset import LabelledSet, hold_out, read_labelled
 from pollenedge_training.networks.base import Network
 from pollenedge_training.networks.fusion import FusionSpec
+from pollenedge_training.reference import fit_reference
 from pollenedge_training.runs import FORMAT_VERSION, Run, save_run
 
 _VALIDATION_SHARE = 0.15
@@ -39,7 +40,9 @@ def train(
         tell(f"{name}: {counts['accepted']} of {counts.total()} particles pass the filter")
     torch.manual_seed(seed)
     network = spec.build(len(classes))
-    accuracy = _fit(network, data, epochs, np.random.default_rng(seed), tell)
+    rng = np.random.default_rng(seed)
+    held = hold_out(data, _VALIDATION_SHARE, rng)
+    accuracy = _fit(network, data, held, epochs, rng, tell)
     run = Run(
         format_version=FORMAT_VERSION,
         classes=classes,
@@ -51,19 +54,19 @@ def train(
         particles={name: dict(counts) for name, counts in data.statuses.items()},
         validation_balanced_accuracy=accuracy,
     )
-    save_run(out, run, network)
+    save_run(out, run, network, fit_reference(network.embeddings(data.inputs), data.labels, held))
     return run
 
 
 def _fit(
     network: Network,
     data: LabelledSet,
+    held: Array,
     epochs: int,
     rng: np.random.Generator,
     tell: Callable[[str], None],
 ) -> float:
     """Leave the network with the weights of its best epoch, and return their accuracy."""
-    held = hold_out(data, _VALIDATION_SHARE, rng)
     validation = {name: array[held] for name, array in data.inputs.items()}
     rows = np.flatnonzero(~held)
     chance = 1 / np.bincount(data.labels[rows])[data.labels[rows]]  # every class equally often

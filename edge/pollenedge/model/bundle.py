@@ -2,9 +2,8 @@
 
 import hashlib
 import io
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +14,11 @@ from pollenedge.model.manifest import (
     FORMAT_VERSION,
     MANIFEST_FILE,
     PROBES_FILE,
+    REFERENCE_FILE,
+    REQUIRED_FILES,
     Manifest,
 )
+from pollenedge.model.reference import Reference
 from pollenedge.model.runtime import Graph
 from pollenedge.versioned import read_versioned_json
 
@@ -24,27 +26,47 @@ MAX_FILE_BYTES = 2**30
 PROBE_TOLERANCE = 1e-4
 
 
-@dataclass(frozen=True)
+class Prediction(NamedTuple):
+    probabilities: Array
+    """(n, classes)"""
+    epistemic: Array
+    """The variance of the probabilities under dropout, summed over classes: 0 to 1."""
+    unfamiliar: Array
+    """Never true if the bundle has no reference statistics."""
+
+
 class Bundle:
-    path: Path
-    manifest: Manifest
-    sha256: str
-    _classifier: Graph
+    def __init__(self, path: Path, manifest: Manifest) -> None:
+        self.path, self.manifest = path, manifest
+        self.sha256 = hashlib.sha256((path / MANIFEST_FILE).read_bytes()).hexdigest()
+        self.class_names = [entry.name for entry in manifest.classes]
+        self.simulated = manifest.provenance.simulated
+        has_reference = REFERENCE_FILE in manifest.checksums
+        self.file_names = [*REQUIRED_FILES, *[REFERENCE_FILE] * has_reference]
+        self._reference = Reference(**self.arrays(REFERENCE_FILE)) if has_reference else None
+        self._classifier = Graph(self.read(CLASSIFIER_FILE))
 
-    @cached_property
-    def class_names(self) -> list[str]:
-        return [entry.name for entry in self.manifest.classes]
+    def predict(self, inputs: Inputs) -> Prediction:
+        """For one particle or more."""
+        outputs = self._classifier.run_rows(inputs)
+        unfamiliar = np.zeros(len(outputs["epistemic"]), bool)
+        if self._reference:
+            unfamiliar = self._reference.distances(outputs["embedding"]) > self._reference.limit
+        return Prediction(np.exp(outputs["log_probabilities"]), outputs["epistemic"], unfamiliar)
 
-    @property
-    def simulated(self) -> bool:
-        return self.manifest.provenance.simulated
+    def read(self, name: str) -> bytes:
+        path = self.path / name
+        if not path.is_file():
+            raise FileError(path, "the bundle is damaged: this file is missing")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise FileError(path, f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+        content = path.read_bytes()
+        if hashlib.sha256(content).hexdigest() != self.manifest.checksums.get(name):
+            raise FileError(path, "the bundle is damaged: this file fails its checksum")
+        return content
 
-    def predict(self, inputs: Inputs) -> Array:
-        """Probabilities, (n, classes)."""
-        if not len(inputs["size"]):
-            return np.empty((0, len(self.class_names)), np.float32)
-        probabilities: Array = np.exp(self._classifier.run_rows(inputs)["log_probabilities"])
-        return probabilities
+    def arrays(self, name: str) -> dict[str, Array]:
+        return dict(np.load(io.BytesIO(self.read(name)), allow_pickle=False))
 
 
 def load_bundle(path: Path) -> Bundle:
@@ -55,11 +77,13 @@ def load_bundle(path: Path) -> Bundle:
             "`pollenedge import` and `pollenedge export` make one",
         )
     manifest = read_versioned_json(path / MANIFEST_FILE, Manifest, FORMAT_VERSION)
-    classifier, probes = (_read_checked(path, manifest, n) for n in (CLASSIFIER_FILE, PROBES_FILE))
-    sha256 = hashlib.sha256((path / MANIFEST_FILE).read_bytes()).hexdigest()
     try:
-        bundle = Bundle(path, manifest, sha256, Graph(classifier))
-        difference = _probe_difference(bundle, probes)
+        bundle = Bundle(path, manifest)
+        for name in bundle.file_names:
+            bundle.read(name)
+        difference = _probe_difference(bundle)
+    except (FileError, OSError):
+        raise
     except Exception as error:  # onnxruntime's errors have no common base
         raise FileError(path, f"the bundle cannot run its probes: {error}") from None
     if not difference <= PROBE_TOLERANCE:
@@ -67,21 +91,9 @@ def load_bundle(path: Path) -> Bundle:
     return bundle
 
 
-def _read_checked(folder: Path, manifest: Manifest, name: str) -> bytes:
-    path = folder / name
-    if not path.is_file():
-        raise FileError(path, "the bundle is damaged: this file is missing")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise FileError(path, f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
-    content = path.read_bytes()
-    if hashlib.sha256(content).hexdigest() != manifest.checksums.get(name):
-        raise FileError(path, "the bundle is damaged: this file fails its checksum")
-    return content
-
-
-def _probe_difference(bundle: Bundle, probes: bytes) -> float:
-    inputs = dict(np.load(io.BytesIO(probes), allow_pickle=False))
+def _probe_difference(bundle: Bundle) -> float:
+    inputs = bundle.arrays(PROBES_FILE)
     expected, classes = inputs.pop("probabilities"), inputs.pop("classes").tolist()
     if classes != bundle.class_names:
         raise ValueError("the manifest's classes are not those that it was exported with")
-    return float(np.abs(bundle.predict(inputs) - expected).max())
+    return float(np.abs(bundle.predict(inputs).probabilities - expected).max())

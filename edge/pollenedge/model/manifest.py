@@ -10,7 +10,11 @@ FORMAT_VERSION = 1
 
 MANIFEST_FILE = "manifest.json"
 CLASSIFIER_FILE = "classifier.onnx"
+PATH_FILE = "path.onnx"
+ATTRIBUTION_FILE = "attribution.onnx"
 PROBES_FILE = "probes.npz"
+REFERENCE_FILE = "reference.npz"
+REQUIRED_FILES = (CLASSIFIER_FILE, PATH_FILE, ATTRIBUTION_FILE, PROBES_FILE)
 
 MAX_CLASSES = 1000
 
@@ -22,6 +26,13 @@ class ModelClass(msgspec.Struct, frozen=True):
     pollen: bool = True
     threshold: Probability = 0.0
     """A particle with less confidence is counted as unassigned, unless the settings differ."""
+
+
+class ModelName(msgspec.Struct):
+    """How every output names the model behind it."""
+
+    name: str
+    sha256: str
 
 
 class Provenance(msgspec.Struct, frozen=True):

@@ -1,5 +1,7 @@
 """The shape that all networks share: one branch for each input, joined, then a head."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -31,9 +33,16 @@ class Network(nn.Module):
     def tensors(self, inputs: Inputs, rows: Array | slice = slice(None)) -> tuple[Tensor, ...]:
         return tuple(torch.tensor(inputs[name][rows]) for name in self.input_names)
 
-    @torch.no_grad()
     def predict(self, inputs: Inputs) -> Array:
-        """Probabilities, (n, classes). Leaves the network in evaluation mode."""
+        """Probabilities, (n, classes)."""
+        return np.exp(self._evaluate(self, inputs))
+
+    def embeddings(self, inputs: Inputs) -> Array:
+        return self._evaluate(self.embed, inputs)
+
+    @torch.no_grad()
+    def _evaluate(self, function: Callable[..., Tensor], inputs: Inputs) -> Array:
+        """Leaves the network in evaluation mode."""
         self.eval()
         batches = [slice(i, i + _BATCH) for i in range(0, len(inputs["size"]), _BATCH)]
-        return np.concatenate([self(*self.tensors(inputs, rows)).exp().numpy() for rows in batches])
+        return np.concatenate([function(*self.tensors(inputs, rows)).numpy() for rows in batches])
