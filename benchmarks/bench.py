@@ -11,6 +11,7 @@ from harness import accepted_inputs, pin_to_one_core, plain_path, print_row, rac
 from pollenedge.model.bundle import load_bundle
 from pollenedge.offline.job import ClassifyJob
 from pollenedge.offline.tables import ParticlesTable, write_counts
+from pollenedge.pipeline import Pipeline
 from pollenedge.settings import Rules
 from pollenedge.simulator.instrument import Simulator
 from pollenedge_export.bundles import import_checkpoint
@@ -27,7 +28,7 @@ def classify(paths, bundle):
     """All that `classify` does once its model is loaded, both tables included."""
     with open(os.devnull, "w") as sink:
         particles = ParticlesTable(sink, bundle, probabilities=False)
-        with closing(ClassifyJob(bundle, Rules(), particles, print)) as job:
+        with closing(ClassifyJob(Pipeline(bundle, Rules()), particles, print)) as job:
             for path in paths:
                 job.add(path, path.name)
             write_counts(sink, bundle.class_names, job.periods("1h"))

@@ -5,9 +5,10 @@ import time
 import made
 from pollenedge.counting.ledger import Ledger
 from pollenedge.counting.report import Reporter
-from pollenedge.pipeline import classify_file, collect
+from pollenedge.pipeline import Pipeline, collect
 from pollenedge.settings import Rules
-from pollenedge.store import FileVersion, Store
+from pollenedge.store import Store
+from pollenedge.store.files import FileVersion
 
 
 class Books:
@@ -17,13 +18,14 @@ class Books:
 
     def configure(self, bundle, **rules):
         self.bundle, self.rules = bundle, Rules(**rules)
-        self.ledger = Ledger(self.store, bundle, self.rules, lambda: self.now)
+        self.pipeline = Pipeline(bundle, self.rules)
+        self.ledger = Ledger(self.store, self.pipeline, lambda: self.now)
 
     def add(self, number, minute, frames=None):
         return self.book(made.minute_file(self.folder, number, minute, frames))
 
     def book(self, path):
-        reading = collect(classify_file(path, self.bundle, self.rules.instrument.zone))
+        reading = collect(self.pipeline.classify_file(path), keep_frames=True)
         return self.ledger.book(FileVersion(str(path.relative_to(self.folder))), reading)
 
     def counts(self, start=made.NOON, period="1m"):
@@ -31,4 +33,4 @@ class Books:
 
     def minutes(self):
         """Each booked minute, counted from noon."""
-        return [(start - made.NOON) // 60 for start in self.store.period_starts("1m")]
+        return [(start - made.NOON) // 60 for start in self.store.minutes.period_starts("1m")]

@@ -13,8 +13,9 @@ from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.features.extract import extract_features
 from pollenedge.features.recipe import Recipe
 from pollenedge.model.bundle import load_bundle
-from pollenedge_export.bundles import check_against_torch, import_checkpoint
-from pollenedge_export.graphs import classifier_graph
+from pollenedge_export.bundles import import_checkpoint
+from pollenedge_export.checks import check_classifier, check_gradients
+from pollenedge_export.graphs import build_graphs
 from pollenedge_training.networks.fusion import SMALL_FUSION
 from pollenedge_training.published import read_class_list
 
@@ -56,7 +57,7 @@ def test_a_bad_manifest_is_refused_with_the_reason(bundle, change, cause):
 
 
 def test_a_graph_that_computes_something_else_fails_the_probes(bundle):
-    graph = classifier_graph(SMALL_FUSION.build(13).eval())
+    graph = build_graphs(SMALL_FUSION.build(13).eval())["classifier.onnx"]
     (bundle / "classifier.onnx").write_bytes(graph)
     checksum = {"classifier.onnx": hashlib.sha256(graph).hexdigest()}
     edit_manifest(bundle, lambda manifest: manifest["checksums"].update(checksum))
@@ -66,9 +67,15 @@ def test_a_graph_that_computes_something_else_fails_the_probes(bundle):
 
 def test_the_check_against_torch_notices_another_network():
     inputs = extract_features(made.batch(made.frame()), Recipe()).inputs
-    graph = classifier_graph(SMALL_FUSION.build(3).eval())
+    graph = build_graphs(SMALL_FUSION.build(3).eval())["classifier.onnx"]
     with pytest.raises(PollenedgeError, match="ONNX and torch differ"):
-        check_against_torch(graph, SMALL_FUSION.build(3), inputs)
+        check_classifier(graph, SMALL_FUSION.build(3), inputs)
+
+
+def test_the_check_against_captum_notices_another_network(demo_bundle):
+    inputs = extract_features(made.batch(made.frame()), Recipe()).inputs
+    with pytest.raises(PollenedgeError, match="differ from Captum"):
+        check_gradients(demo_bundle, SMALL_FUSION.build(13), inputs)
 
 
 def test_an_import_marks_what_is_not_pollen_and_sets_no_threshold(published):
@@ -86,7 +93,7 @@ def test_a_checkpoint_of_any_class_count_is_imported(checkpoint, tmp_path):
     (tmp_path / "classes.txt").write_text("Other\nBetula\n")
     import_checkpoint(tmp_path / "two.pth", tmp_path / "classes.txt", tmp_path / "out")
     inputs = extract_features(made.batch(made.frame()), Recipe()).inputs
-    probabilities = load_bundle(tmp_path / "out").predict(inputs)
+    probabilities = load_bundle(tmp_path / "out").predict(inputs).probabilities
     assert probabilities.shape == (1, 2)
     assert np.sum(probabilities) == pytest.approx(1)
 

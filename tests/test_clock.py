@@ -49,11 +49,11 @@ def test_files_after_a_clock_reset_are_held_until_the_operator_gives_the_offset(
     assert all("clock was reset" in books.book(path).hold_cause for path in held)
     books.add(5, NOON + 240)
     assert not books.ledger.release_held()
-    assert (books.minutes(), books.store.count_held_files()) == ([0, 4], 3)
+    assert (books.minutes(), books.store.files.count_held()) == ([0, 4], 3)
 
     offset = ClockOffset(first_file=2, last_file=4, seconds=YEAR + 60)
     books.configure(books.bundle, instrument=Instrument(clock_offsets=(offset,)))
-    assert len(books.store.files_in("D_00000")) == 2  # so the source offers the others again
+    assert len(books.store.files.in_folder("D_00000")) == 2  # so the source offers the others again
     for path in held:
         books.book(path)
     assert books.minutes() == [0, 1, 2, 3, 4]

@@ -73,7 +73,7 @@ def test_a_doubtful_or_out_of_season_particle_is_unassigned(books, label, taxon,
 
 
 def test_a_misspelt_taxon_is_refused_with_the_nearest(books):
-    with pytest.raises(PollenedgeError, match=r"taxa\.ulmis.*did you mean 'Ulmus'"):
+    with pytest.raises(PollenedgeError, match=r"taxa.*'ulmis'; did you mean 'Ulmus'"):
         books.configure(books.bundle, taxa={"ulmis": Taxon()})
 
 

@@ -13,13 +13,15 @@ from pollenedge.store import Store
 class Follower:
     def __init__(self, root):
         self.now, self.store = 0.0, Store(None)
-        self.source = FolderSource(root, self.store.files_in, make_logger(), lambda: self.now)
+        self.source = FolderSource(
+            root, self.store.files.in_folder, make_logger(), lambda: self.now
+        )
 
     def after(self, seconds):
         self.now += seconds
         taken = []
         for file in self.source.poll():
-            self.store.put_file(file)
+            self.store.files.put(file)
             taken.append(os.path.basename(file.key))
         return taken
 

@@ -46,4 +46,4 @@ def test_the_network_inputs_agree(made_up, published, stored):
 
 def test_the_stored_inputs_give_the_stored_probabilities(published, stored):
     inputs = {name: stored[name] for name in stored.keys() - {"index", "probabilities"}}
-    assert np.abs(published.predict(inputs) - stored["probabilities"]).max() <= 1e-4
+    assert np.abs(published.predict(inputs).probabilities - stored["probabilities"]).max() <= 1e-4

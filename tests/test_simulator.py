@@ -8,7 +8,8 @@ from pollenedge.features.recipe import Recipe
 from pollenedge.frames.batch import is_simulated
 from pollenedge.frames.files import read_frames
 from pollenedge.frames.folders import walk_files
-from pollenedge.pipeline import classify_frames
+from pollenedge.pipeline import Pipeline
+from pollenedge.settings import Rules
 from pollenedge.simulator.instrument import Simulator
 from pollenedge.simulator.kinds import KINDS
 
@@ -44,7 +45,7 @@ def test_classes_overlap_and_another_instrument_is_harder(demo_bundle):
         simulator, found = Simulator(seed=5, instrument=instrument), {}
         for i, (name, kind) in enumerate(KINDS.items()):
             frames = made.batch(simulator.calibration(NOON + 60 * i, kind, 200))
-            labels = classify_frames(frames, demo_bundle).probabilities.argmax(axis=1)
+            labels = Pipeline(demo_bundle, Rules()).classify(frames).probabilities.argmax(axis=1)
             found[name] = np.mean(labels == demo_bundle.class_names.index(name))
         return found
 

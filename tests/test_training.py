@@ -8,7 +8,8 @@ from pollenedge.cli import main
 from pollenedge.errors import FileError
 from pollenedge.features.recipe import Recipe
 from pollenedge.model.bundle import load_bundle
-from pollenedge.pipeline import classify_frames
+from pollenedge.pipeline import Pipeline
+from pollenedge.settings import Rules
 from pollenedge.simulator.instrument import Simulator
 from pollenedge.simulator.kinds import KINDS
 from pollenedge_training.dataset import hold_out, read_labelled
@@ -27,7 +28,7 @@ def test_simulate_train_and_export_give_a_simulated_model_that_has_learned(tmp_p
     assert bundle.class_names == sorted(KINDS)
     assert [c.name for c in bundle.manifest.classes if not c.pollen] == ["Background"]
     fresh = made.batch(Simulator(seed=9).calibration(made.NOON, KINDS["Ulmus"], 100))
-    labels = classify_frames(fresh, bundle).probabilities.argmax(axis=1)
+    labels = Pipeline(bundle, Rules()).classify(fresh).probabilities.argmax(axis=1)
     assert np.mean(labels == bundle.class_names.index("Ulmus")) > 0.5
 
 

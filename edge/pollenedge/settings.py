@@ -14,9 +14,13 @@ from pollenedge.errors import nearest_hint
 from pollenedge.model.manifest import Probability
 
 MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
-TOPIC_LEVEL = re.compile(r"[^/+#\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef\ufffe\uffff]{1,64}")
+TOPIC_LEVEL_RULE = "1 to 64 printable characters, without / + or #"
 
 _CENTURY_S = 100 * 365 * 86400
+
+
+def is_topic_level(name: str) -> bool:
+    return 0 < len(name) <= 64 and name.isprintable() and not set(name) & set("/+#")
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,9 +36,6 @@ class ClockOffset(Section, frozen=True):
     """What to add to their times. 0 says that they are right as they are."""
     last_file: Annotated[int, Meta(ge=0)] | None = None
     """Left out: all later files."""
-
-    def covers(self, number: int) -> bool:
-        return self.first_file <= number and (self.last_file is None or number <= self.last_file)
 
 
 class Instrument(Section, frozen=True):
@@ -56,6 +57,14 @@ class Instrument(Section, frozen=True):
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone)
 
+    def offset_s(self, number: int | None) -> int | None:
+        """The offset given for a running number. Where ranges overlap, the later one holds."""
+        for offset in sorted(self.clock_offsets, key=lambda offset: -offset.first_file):
+            last = number if offset.last_file is None else offset.last_file
+            if number is not None and last is not None and offset.first_file <= number <= last:
+                return offset.seconds
+        return None
+
 
 class Taxon(Section, frozen=True):
     threshold: Probability | None = None
@@ -73,11 +82,20 @@ class Taxon(Section, frozen=True):
             except (IndexError, ValueError):
                 raise ValueError(f"season day {day!r} is not MM-DD, such as '03-15'") from None
 
-    def in_season(self, day: date) -> bool:
-        if self.season is None:
-            return True
-        (first, last), today = self.season, f"{day:%m-%d}"
-        return first <= today <= last if first <= last else today >= first or today <= last
+
+class Flagging(Section, frozen=True):
+    low_confidence: Probability = 0.5
+    """Flag a label less probable than this."""
+    close_second: Probability = 0.1
+    """Flag a label that leads the next class by less than this."""
+    uncertainty: Probability = 0.2
+    """Flag a particle whose epistemic uncertainty exceeds this."""
+    watch: tuple[str, ...] = ()
+    """Flag every particle with one of these labels."""
+    budget_mb: Annotated[float, Meta(ge=0, le=1e6)] = 500
+    """Disk for kept particles. The oldest make way."""
+    samples_per_taxon: Annotated[int, Meta(ge=0, le=10_000)] = 20
+    """Unflagged particles kept to compare with."""
 
 
 class Source(Section, frozen=True):
@@ -120,10 +138,11 @@ class Web(Section, frozen=True):
 
 
 class Rules(Section, frozen=True, kw_only=True):
-    """The settings that decide the counts, which `classify` shares with `run`."""
+    """The settings that decide counts and flags, which `classify` shares with `run`."""
 
     instrument: Instrument = field(default_factory=Instrument)
     taxa: dict[str, Taxon] = {}
+    flagging: Flagging = field(default_factory=Flagging)
 
 
 class Settings(Rules, frozen=True, kw_only=True):
@@ -136,5 +155,5 @@ class Settings(Rules, frozen=True, kw_only=True):
     web: Web = field(default_factory=Web)
 
     def __post_init__(self) -> None:
-        if not TOPIC_LEVEL.fullmatch(self.station):
-            raise ValueError("station must be 1 to 64 printable characters, without / + or #")
+        if not is_topic_level(self.station):
+            raise ValueError(f"station must be {TOPIC_LEVEL_RULE}")

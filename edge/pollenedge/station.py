@@ -1,27 +1,32 @@
 """The daemon: take files from the source, count them, and publish the counts."""
 
 import fcntl
-import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from structlog.typing import FilteringBoundLogger
 
+from pollenedge.control import serve_control
 from pollenedge.counting.ledger import Booking, Ledger
 from pollenedge.counting.report import Reporter
 from pollenedge.errors import FileError, PollenedgeError
+from pollenedge.explain.desk import Desk
+from pollenedge.explain.requests import parse_request
 from pollenedge.frames.batch import is_simulated
-from pollenedge.model.bundle import Bundle, load_bundle
+from pollenedge.model.archive import archive
+from pollenedge.model.bundle import load_bundle
 from pollenedge.mqtt.broker import Broker, topic
 from pollenedge.mqtt.link import Link
 from pollenedge.mqtt.publisher import Publisher
-from pollenedge.pipeline import Reading, classify_file, collect
+from pollenedge.mqtt.responder import Responder
+from pollenedge.pipeline import Pipeline, Reading, collect
 from pollenedge.settings import Settings
 from pollenedge.sources.folder import FolderSource
-from pollenedge.store import STORE_FILE, FileVersion, Store
+from pollenedge.store import open_store
+from pollenedge.store.files import FileVersion
 
 POLL_S = 0.25
 _BUSY_POLL_S = 0.02
@@ -29,62 +34,65 @@ _REVIEW_HELD_S = 10.0
 
 
 def run_station(settings: Settings, log: FilteringBoundLogger, stop: threading.Event) -> None:
-    """Count and publish until `stop` is set."""
-    bundle = load_bundle(settings.model)
-    broker = Broker.from_settings(settings.mqtt)
+    """Count, publish and explain until `stop` is set."""
+    pipeline = Pipeline(load_bundle(settings.model), settings)
+    broker, station = Broker.from_settings(settings.mqtt), settings.station
     if settings.web.listen:
         log.warning("web.listen is set, but this release has no page")
     with ExitStack() as stack:
-        store = stack.enter_context(_own_store(settings.state_dir))
-        ledger = Ledger(store, bundle, settings)
+        stack.enter_context(_sole_use(settings.state_dir))
+        store = stack.enter_context(open_store(settings.state_dir))
+        ledger = Ledger(store, pipeline)
+        in_use = [store.models.get(model_id).sha256 for model_id in store.particles.model_ids()]
+        archive(settings.state_dir, pipeline.bundle, in_use)
         if settings.mqtt.url is None:
             from pollenedge.mqtt.embedded import embedded_broker  # 15 MB that others can spare
 
             stack.enter_context(embedded_broker(broker.port))
             log.info("started an embedded broker", address=str(broker))
-        will = topic(settings.station, "status"), "offline"
-        link = Link(broker, log, client_id=f"pollenedge-{settings.station}", will=will)
-        reporter = Reporter(store, settings.station, settings.taxa)
-        publisher = Publisher(settings.station, store, reporter, stack.enter_context(link), log)
-        source = FolderSource(settings.source.url, store.files_in, log)
+
+        desk = Desk(settings.state_dir, log)
+        commands = {"explain": lambda payload: desk.answer(parse_request(payload))}
+        stack.enter_context(serve_control(settings.state_dir, commands))
+        stack.enter_context(Responder(station, broker, desk, log))
+
+        will = topic(station, "status"), "offline"
+        link = stack.enter_context(Link(broker, log, client_id=f"pollenedge-{station}", will=will))
+        publisher = Publisher(station, store, Reporter(store, station, settings.taxa), link, log)
+        source = FolderSource(settings.source.url, store.files.in_folder, log)
         log.info(
             "station started",
-            station=settings.station,
+            station=station,
             source=str(source.root),
-            model=bundle.manifest.name,
-            simulated=bundle.simulated,
-            held_files=store.count_held_files(),
+            model=pipeline.bundle.manifest.name,
+            simulated=pipeline.bundle.simulated,
+            held_files=store.files.count_held(),
         )
-        _Station(settings, bundle, source, ledger, publisher, log).run(stop)
+        _Station(source, pipeline, ledger, publisher, log).run(stop)
     log.info("station stopped")
 
 
 @contextmanager
-def _own_store(state_dir: Path) -> Iterator[Store]:
+def _sole_use(state_dir: Path) -> Iterator[None]:
     state_dir.mkdir(parents=True, exist_ok=True)
     with (state_dir / "lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise FileError(state_dir, "another pollenedge is running on this state_dir") from None
-        try:
-            with closing(Store(state_dir / STORE_FILE)) as store:
-                yield store
-        except sqlite3.DatabaseError as error:
-            raise FileError(state_dir / STORE_FILE, f"the store failed: {error}") from None
+        yield
 
 
 class _Station:
     def __init__(
         self,
-        settings: Settings,
-        bundle: Bundle,
         source: FolderSource,
+        pipeline: Pipeline,
         ledger: Ledger,
         publisher: Publisher,
         log: FilteringBoundLogger,
     ) -> None:
-        self._zone, self._bundle, self._source = settings.instrument.zone, bundle, source
+        self._source, self._pipeline, self._bundle = source, pipeline, pipeline.bundle
         self._ledger, self._publisher, self._log = ledger, publisher, log
 
     def run(self, stop: threading.Event) -> None:
@@ -109,7 +117,7 @@ class _Station:
     def _count(self, file: FileVersion) -> None:
         path, log = self._source.root / file.key, self._log.bind(file=file.key)
         try:
-            reading = collect(classify_file(path, self._bundle, self._zone))
+            reading = collect(self._pipeline.classify_file(path), keep_frames=True)
         except OSError as error:
             log.warning("cannot read file; will try again", cause=error.strerror)
             self._source.retry_later(file)

@@ -18,7 +18,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--counts", type=Path, metavar="OUT.csv", help="a row for every period")
     parser.add_argument("--period", choices=PERIODS_S, default="1h", help="(default: 1h)")
     parser.add_argument(
-        "--config", type=Path, metavar="FILE", help="take [instrument] and [taxa] from settings"
+        "--config", type=Path, metavar="FILE", help="count and flag as that station does"
     )
 
 
@@ -30,12 +30,15 @@ def classify(args: Namespace) -> int:
     from pollenedge.model.bundle import load_bundle
     from pollenedge.offline.job import ClassifyJob, named_files
     from pollenedge.offline.summary import print_summary
-    from pollenedge.offline.tables import ParticlesTable, open_table, write_counts
+    from pollenedge.offline.tables import ParticlesTable, write_counts
+    from pollenedge.outputs import check_outputs, open_output
+    from pollenedge.pipeline import Pipeline
     from pollenedge.settings import Rules
     from pollenedge.settings_file import load_settings
     from pollenedge.terminal import console, progress_bar
 
     _check_arguments(args)
+    check_outputs([args.particles, args.counts], [*args.paths, *filter(None, [args.config])])
     rules = load_settings(args.config, Rules) if args.config else Rules()
     bundle = load_bundle(args.model)
     total = sum(1 for _ in named_files(args.paths))
@@ -44,11 +47,11 @@ def classify(args: Namespace) -> int:
     with ExitStack() as stack:
         particles = None
         if args.particles:
-            file = stack.enter_context(open_table(args.particles))
+            file = stack.enter_context(open_output(args.particles))
             particles = ParticlesTable(file, bundle, probabilities=args.probabilities)
-        counts = stack.enter_context(open_table(args.counts)) if args.counts else None
+        counts = stack.enter_context(open_output(args.counts)) if args.counts else None
         progress = stack.enter_context(progress_bar())
-        job = ClassifyJob(bundle, rules, particles, progress.console.print)
+        job = ClassifyJob(Pipeline(bundle, rules), particles, progress.console.print)
         stack.enter_context(closing(job))
         for path, name in progress.track(named_files(args.paths), total, description="Files"):
             job.add(path, name)
@@ -62,8 +65,9 @@ def classify(args: Namespace) -> int:
 def _check_arguments(args: Namespace) -> None:
     if args.probabilities and not args.particles:
         raise PollenedgeError("--probabilities adds columns to --particles, which is missing")
-    if args.particles and args.counts and args.particles.resolve() == args.counts.resolve():
-        raise FileError(args.counts, "--particles and --counts need a file each")
+    for table in filter(None, (args.particles, args.counts)):
+        if table.suffix.lower() == ".json":  # as an input in one of the folders may be
+            raise FileError(table, "the tables are CSV; name it .csv")
     for path in args.paths:
         if not path.exists():
             raise FileError(path, "no such file or folder")

@@ -42,10 +42,10 @@ def unix_time(text: str) -> int:
 
 
 def require_train_extra() -> None:
-    missing = [name for name in ("torch", "onnx") if find_spec(name) is None]
+    missing = [name for name in ("torch", "onnx", "captum") if find_spec(name) is None]
     if missing:
         raise PollenedgeError(
-            f"this command needs {' and '.join(missing)}, from the extra `train`; "
+            f"this command needs {', '.join(missing)}, from the extra `train`; "
             'in a clone of pollenedge, run: pip install ".[train]"'
         )
 

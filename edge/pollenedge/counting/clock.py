@@ -8,7 +8,8 @@ import numpy as np
 from pollenedge.arrays import Array
 from pollenedge.frames.names import FileName
 from pollenedge.settings import Instrument
-from pollenedge.store import Stamp, Store
+from pollenedge.store import Store
+from pollenedge.store.files import Stamp
 from pollenedge.times import MINUTE_S, iso, period_start
 
 MISMATCH_S = 120
@@ -37,11 +38,13 @@ class Clock:
         serial = counter = None
         if len(headers):
             serial, counter = int(headers["serial"][-1]), int(headers["counter"][-1])
-        before = None if name.number is None else self._store.stamp_of(name.number - 1, serial)
+        before = (
+            None if name.number is None else self._store.files.stamp_of(name.number - 1, serial)
+        )
         if before and serial is None:  # an empty file names no instrument
             serial, counter = before.serial, before.last_counter
         minute, mismatch = _choose_minute(name, headers, before)
-        offset_s = self._offset_s(name.number)
+        offset_s = self._instrument.offset_s(name.number)
         if minute is not None and offset_s:
             minute = max(period_start(minute + offset_s + MINUTE_S // 2, "1m"), 0)
         stamp = Stamp(serial, name.number, minute, counter)
@@ -53,14 +56,14 @@ class Clock:
         """Forget the files held as ahead once the clocks agree, so that they are read again."""
         released = []
         # Newest first: while new files are still ahead, the older ones are as wrong as ever.
-        for key, stamp in self._store.held_files(AHEAD):
-            after = self._store.booked_neighbour(stamp, later=True)
+        for key, stamp in self._store.files.held(AHEAD):
+            after = self._store.files.booked_neighbour(stamp, later=True)
             if not self._is_ahead(stamp) and not _runs_backwards(stamp, after):
                 released.append(key)
             elif stamp.number is not None:
                 break
         for key in released:
-            self._store.forget_file(key)
+            self._store.files.forget(key)
         return bool(released)
 
     def _hold(self, stamp: Stamp, *, vouched_for: bool) -> tuple[str | None, str | None]:
@@ -71,7 +74,7 @@ class Clock:
                 f"its time, {iso(stamp.minute)}, is over an hour ahead of this computer's clock; "
                 "check both clocks and instrument.timezone, or set instrument.clock_offsets"
             )
-        before = self._store.booked_neighbour(stamp, later=False)
+        before = self._store.files.booked_neighbour(stamp, later=False)
         if before and not vouched_for and _runs_backwards(before, stamp):
             return BACKWARDS, (
                 f"its time, {iso(stamp.minute)}, is before that of file {before.number}, so the "
@@ -81,11 +84,6 @@ class Clock:
 
     def _is_ahead(self, stamp: Stamp) -> bool:
         return stamp.minute is not None and stamp.minute > self._now() + MAX_AHEAD_S
-
-    def _offset_s(self, number: int | None) -> int | None:
-        offsets = self._instrument.clock_offsets if number is not None else ()
-        covering = [offset for offset in offsets if offset.covers(number or 0)]
-        return max(covering, key=lambda offset: offset.first_file).seconds if covering else None
 
 
 def _runs_backwards(earlier: Stamp, later: Stamp | None) -> bool:

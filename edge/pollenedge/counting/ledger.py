@@ -11,17 +11,16 @@ import numpy as np
 from pollenedge.arrays import Array
 from pollenedge.counting import coverage
 from pollenedge.counting.clock import Clock, Placement
+from pollenedge.counting.keeping import keep_particles
 from pollenedge.counting.minute import Minute, Quality
 from pollenedge.counting.seen import Sighting, group_by
-from pollenedge.counting.taxa import TaxonRules
 from pollenedge.features.extract import ACCEPTED, STATUSES
 from pollenedge.frames.batch import is_simulated
 from pollenedge.frames.layout import FRAMES_PER_MINUTE_CAP
 from pollenedge.frames.names import parse_name
-from pollenedge.model.bundle import Bundle
-from pollenedge.pipeline import Reading
-from pollenedge.settings import Rules
-from pollenedge.store import FileVersion, Stamp, Store
+from pollenedge.pipeline import Pipeline, Reading
+from pollenedge.store import Store
+from pollenedge.store.files import FileVersion, Stamp
 from pollenedge.times import MINUTE_S
 
 _NEAR_CAP = 0.95 * FRAMES_PER_MINUTE_CAP
@@ -38,17 +37,18 @@ class Booking:
 
 class Ledger:
     def __init__(
-        self, store: Store, bundle: Bundle, rules: Rules, now: Callable[[], float] = time.time
+        self, store: Store, pipeline: Pipeline, now: Callable[[], float] = time.time
     ) -> None:
-        self._store, self._bundle, self._instrument = store, bundle, rules.instrument
-        self._taxa = TaxonRules(bundle.manifest.classes, rules.taxa)
-        self._clock = Clock(store, rules.instrument, now)
+        self._store, self._bundle, self._taxa = store, pipeline.bundle, pipeline.taxa
+        self._instrument, self._flagging = pipeline.rules.instrument, pipeline.rules.flagging
+        self._clock = Clock(store, self._instrument, now)
         with store.transaction():
-            self._model_id = store.add_model(bundle.sha256, bundle.manifest)
+            self._model_id = store.models.add(self._bundle.sha256, self._bundle.manifest)
             # Other clock settings may be the operator's answer to held files.
-            clock = msgspec.json.encode([rules.instrument.timezone, rules.instrument.clock_offsets])
-            if store.swap_note("clock_settings", clock) != clock:
-                store.forget_held_files()
+            clock = msgspec.json.encode([self._instrument.timezone, self._instrument.clock_offsets])
+            if store.notes.get("clock_settings") != clock:
+                store.notes.put("clock_settings", clock)
+                store.files.forget_held()
 
     def book(self, file: FileVersion, reading: Reading) -> Booking:
         with self._store.transaction():
@@ -56,11 +56,11 @@ class Ledger:
             new = int(sighting.is_new.sum())
             repeats = len(reading.headers) - new
             if repeats and not new:
-                self._store.put_file(file)
+                self._store.files.put(file)
                 return Booking(repeats=repeats)
             name = parse_name(PurePath(file.key), self._instrument.zone)
             placement = self._clock.place(name, reading.headers)
-            self._store.put_file(file, placement.stamp)
+            self._store.files.put(file, placement.stamp)
             if placement.hold_cause:
                 return Booking(hold_cause=placement.hold_cause)
             sighting.remember()
@@ -68,12 +68,20 @@ class Ledger:
             for minute, frames, covered_s in _split(reading, placement.stamp, bool(name.minutes)):
                 frames = frames[sighting.is_first_in_file[frames]]
                 self._book_minute(minute, reading, frames, sighting.is_new, covered_s, quality)
+            keep_particles(
+                self._store.particles,
+                reading,
+                sighting.is_new,
+                self._bundle,
+                self._model_id,
+                self._flagging,
+            )
             return Booking(new, repeats, mismatch=placement.mismatch)
 
     def pass_over(self, file: FileVersion) -> None:
         """Record a file that holds nothing usable, so that it is not read until it changes."""
         with self._store.transaction():
-            self._store.put_file(file)
+            self._store.files.put(file)
 
     def release_held(self) -> bool:
         with self._store.transaction():
@@ -88,7 +96,7 @@ class Ledger:
         covered_s: float,
         quality: set[Quality],
     ) -> None:
-        new, earlier = frames[is_new[frames]], self._store.minute(start)
+        new, earlier = frames[is_new[frames]], self._store.minutes.get(start)
         if not len(new) and (len(frames) or earlier):
             return
         share_new = len(new) / len(frames) if len(frames) else 1
@@ -104,7 +112,7 @@ class Ledger:
                     minute.quality.discard("damaged_frames")
         if minute.detected >= _NEAR_CAP:
             minute.quality.add("rate_cap")
-        self._store.put_minute(start, minute)
+        self._store.minutes.put(start, minute)
         if not minute.detected or (earlier and not earlier.detected):
             self._review_empty_runs(start)
 
@@ -126,13 +134,13 @@ class Ledger:
     def _review_empty_runs(self, changed: int) -> None:
         """Mark or unmark the empty minutes whose run `changed` has lengthened or broken."""
         reach = coverage.NO_AIR_MINUTES * MINUTE_S
-        nearby = self._store.minutes(changed - 2 * reach, changed + 2 * reach)
+        nearby = self._store.minutes.between(changed - 2 * reach, changed + 2 * reach)
         empty = {start: minute for start, minute in nearby if not minute.detected}
         no_air = coverage.no_air_minutes(list(empty))
         for start, minute in empty.items():
             if abs(start - changed) < reach and (start in no_air) != ("no_air" in minute.quality):
                 minute.quality ^= {"no_air"}
-                self._store.put_minute(start, minute)
+                self._store.minutes.put(start, minute)
 
 
 def _split(reading: Reading, stamp: Stamp, by_name: bool) -> list[tuple[int, Array, float]]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from pollenedge.counting.minute import Minute
+from pollenedge.model.manifest import ModelName
 from pollenedge.settings import Taxon
 from pollenedge.store import Store
 from pollenedge.times import MINUTE_S, PERIODS_S, iso
@@ -20,11 +21,6 @@ class Concentration(msgspec.Struct):
     """None, like `low` and `high`, when no air was measured."""
     low: float | None
     high: float | None
-
-
-class ModelName(msgspec.Struct):
-    name: str
-    sha256: str
 
 
 class Counts(msgspec.Struct, kw_only=True):
@@ -57,12 +53,12 @@ class Reporter:
         return self.span(period, start, start + PERIODS_S[period])
 
     def span(self, period: str, start: int, end: int) -> Counts:
-        total = _Sum(minute for _, minute in self._store.minutes(start, end))
+        total = _Sum(minute for _, minute in self._store.minutes.between(start, end))
         # After a change of model, a class has only the air of the minutes that looked for it.
         volumes: dict[str, float] = {}
         pollen: set[str] = set()
         for model_id, volume in total.volume_by_model.items():
-            for entry in self._store.model(model_id).classes:
+            for entry in self._store.models.get(model_id).classes:
                 volumes[entry.name] = volumes.get(entry.name, 0) + volume
                 pollen.update([entry.name] * entry.pollen)
         if len(total.volume_by_model) > 1:
@@ -70,11 +66,11 @@ class Reporter:
         volume_m3 = sum(total.volume_by_model.values())
         taxa, total_pollen = self._concentrations(total.taxa, volumes, pollen, volume_m3)
         accepted = total.taxa.total() + total.unassigned
-        model = self._store.model(total.last_model_id)
+        model = self._store.models.get(total.last_model_id)
         return Counts(
             station=self._station,
             period=period,
-            revision=self._store.revision(start, end),
+            revision=self._store.minutes.revision(start, end),
             start=iso(start),
             end=iso(end),
             covered_s=round(total.covered_s, 3),

@@ -33,7 +33,7 @@ class Sighting:
         self.is_new = self.is_first_in_file.copy()
         self._known: dict[int, tuple[Array, bytes]] = {}
         for minute, here in group_by(self._minutes):
-            known = store.seen_marks(minute)
+            known = store.minutes.seen_marks(minute)
             self._known[minute] = here, known
             if known:
                 self.is_new[here] &= ~_is_among(self._marks[here], np.frombuffer(known, _MARK))
@@ -41,7 +41,7 @@ class Sighting:
     def remember(self) -> None:
         for minute, (here, known) in self._known.items():
             if new := self._marks[here[self.is_new[here]]].tobytes():
-                self._store.put_seen_marks(minute, known + new)
+                self._store.minutes.put_seen_marks(minute, known + new)
 
 
 def group_by(keys: Array) -> list[tuple[int, Array]]:

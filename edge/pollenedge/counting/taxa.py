@@ -1,39 +1,51 @@
 """Which labels count for their taxon: the model's classes joined with the operator's settings."""
 
-from datetime import UTC, datetime
-
 import numpy as np
 
 from pollenedge.arrays import Array
 from pollenedge.errors import PollenedgeError, nearest_hint
 from pollenedge.model.manifest import ModelClass
-from pollenedge.settings import Taxon
+from pollenedge.settings import Rules, Taxon
+
+_ALL_YEAR = ("01-01", "12-31")
 
 
 class TaxonRules:
-    def __init__(self, classes: list[ModelClass], settings: dict[str, Taxon]) -> None:
+    def __init__(self, classes: list[ModelClass], rules: Rules) -> None:
         self.names = [entry.name for entry in classes]
-        for name in settings:
-            if name not in self.names:
+        for setting, names in (("taxa", rules.taxa), ("flagging.watch", rules.flagging.watch)):
+            for name in set(names) - set(self.names):
                 hint = nearest_hint(name, self.names)
-                raise PollenedgeError(f"taxa.{name}: the model has no such class; {hint}")
-        self._taxa = [settings.get(name, Taxon()) for name in self.names]
+                raise PollenedgeError(f"setting {setting}: the model has no class {name!r}; {hint}")
+        self.watched = np.isin(self.names, rules.flagging.watch)
+        taxa = [rules.taxa.get(name, Taxon()) for name in self.names]
         self._thresholds = np.array(
             [
                 entry.threshold if taxon.threshold is None else taxon.threshold
-                for entry, taxon in zip(classes, self._taxa, strict=True)
+                for entry, taxon in zip(classes, taxa, strict=True)
             ],
             np.float32,
         )
+        # Days are numbers like 315 for 15 March.
+        self._seasons = np.array(
+            [[int(day.replace("-", "")) for day in taxon.season or _ALL_YEAR] for taxon in taxa]
+        )
+        self._has_seasons = any(taxon.season for taxon in taxa)
 
-    def in_season(self, time_s: int) -> Array:
-        """One for each class."""
-        day = datetime.fromtimestamp(time_s, UTC).date()
-        return np.array([taxon.in_season(day) for taxon in self._taxa])
+    def in_season(self, labels: Array, times_s: Array | int) -> Array:
+        if not self._has_seasons:
+            return np.ones(len(labels), bool)
+        days = np.asarray(times_s // 86400).astype("datetime64[D]")
+        months = days.astype("datetime64[M]")
+        today = (months.astype(int) % 12 + 1) * 100 + (days - months).astype(int) + 1
+        first, last = self._seasons[labels].T
+        begun, not_over = today >= first, today <= last
+        return np.asarray(np.where(first <= last, begun & not_over, begun | not_over))
 
     def count(self, accepted: Array, minute: int) -> dict[str, int]:
         """Count the verdicts that are confident enough and in season. Zeros are left out."""
         labels = accepted["label"]
-        sure = accepted["confidence"] >= self._thresholds[labels]
-        counts = np.bincount(labels[sure], minlength=len(self.names)) * self.in_season(minute)
-        return {self.names[label]: int(counts[label]) for label in np.flatnonzero(counts)}
+        counted = (accepted["confidence"] >= self._thresholds[labels]) & self.in_season(
+            labels, minute
+        )
+        return {self.names[i]: n for i, n in enumerate(np.bincount(labels[counted]).tolist()) if n}

@@ -1,11 +1,13 @@
 """A batch of frames: their bytes as on the wire, and one array for each header field."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
+from numpy.typing import ArrayLike
 
 from pollenedge.arrays import Array
 from pollenedge.frames import layout
@@ -24,6 +26,8 @@ HEADERS = np.dtype(
 
 NO_COUNTER = -1
 """JSON does not keep the detection counter."""
+
+_IDENTITY = re.compile(r"(\d{1,10})-(\d{1,13})-(\d{1,5}|x)-([0-9a-f]{8})", re.ASCII)
 
 
 class Damage(NamedTuple):
@@ -51,8 +55,10 @@ class Frames:
         return len(self.headers)
 
     def frame_bytes(self, position: int) -> bytes:
-        start, end = self._bounds[position : position + 2] * 4
-        return bytes(self.wire[start:end])
+        return bytes(self.wire[4 * self._bounds[position] : 4 * self._bounds[position + 1]])
+
+    def only(self, position: int) -> "Frames":
+        return Frames(self.frame_bytes(position), self.headers[position : position + 1])
 
     def spectra(self, which: Array) -> Array:
         """(n, 32 channels, 8 acquisitions) in wire order, of frames that have fluorescence."""
@@ -134,6 +140,15 @@ def particle_ids(headers: Array) -> list[str]:
     ]
 
 
-def iso_times(headers: Array) -> list[str]:
-    times = np.datetime_as_string(headers["time_ms"].astype("datetime64[ms]"), timezone="UTC")
-    return [str(time) for time in times.tolist()]
+def header_from_id(text: str) -> Array | None:
+    """The one-row header of the frame with this identity, or None if it is no identity."""
+    if not (match := _IDENTITY.fullmatch(text)):
+        return None
+    serial, time_ms, counter, crc = match.groups()
+    number = NO_COUNTER if counter == "x" else int(counter)
+    return np.array([(0, int(serial), int(time_ms), number, int(crc, 16), 0, 0)], HEADERS)
+
+
+def iso_times(times_ms: ArrayLike) -> list[str]:
+    times = np.datetime_as_string(np.asarray(times_ms, "datetime64[ms]"), timezone="UTC")
+    return list(times.tolist())

@@ -5,20 +5,27 @@ resend stale messages; what is still owed to the broker is in the store.
 """
 
 import contextlib
-import queue
 import threading
+from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import paho.mqtt.client as paho
 from paho.mqtt.enums import MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
 from structlog.typing import FilteringBoundLogger
 
 from pollenedge.mqtt.broker import KEEPALIVE_S, Broker
 
+MAX_UNSENT = 1000
+"""Past this many messages that the broker has not answered, paho drops new ones."""
+
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 5.0
 _ANSWER_WAIT_S = 5.0
+_MAX_INCOMING_BYTES = 2**20  # an MQTT 5 broker drops anything larger before it reaches us
 _NO_ANSWER = "the broker did not answer"
 # Some brokers say that they lack MQTT 5. Others, amqtt among them, just hang up.
 _TRY_NEXT_PROTOCOL = ("Unsupported protocol version", _NO_ANSWER)
@@ -32,13 +39,13 @@ class Connection:
 
     def __init__(self, client: paho.Client, handlers: Handlers, log: FilteringBoundLogger) -> None:
         self.client, self._handlers, self._log = client, handlers, log
-        self.receipts: queue.SimpleQueue[tuple[int, ReasonCode]] = queue.SimpleQueue()
-        """The broker's answer to each publish, by message id."""
+        self.receipts: deque[tuple[int, ReasonCode]] = deque(maxlen=MAX_UNSENT)
+        """The broker's answers to the last publishes, by message id."""
         self.answer: ReasonCode | None = None
         self.answered, self.closed = threading.Event(), threading.Event()
         client.on_connect = self._on_connect
         client.on_disconnect = self._on_disconnect
-        client.on_publish = lambda _c, _u, mid, reason, _p: self.receipts.put((mid, reason))
+        client.on_publish = lambda _c, _u, mid, reason, _p: self.receipts.append((mid, reason))
         client.on_message = self._on_message
 
     def publish(
@@ -48,7 +55,13 @@ class Connection:
 
     def _on_connect(self, _c: Any, _u: Any, _flags: Any, reason: ReasonCode, _p: Any) -> None:
         if not reason.is_failure and self._handlers:
-            self.client.subscribe([(topic, 1) for topic in self._handlers])
+            for topic in self._handlers:
+                if self.client.protocol == paho.MQTTv5:  # which can tell a retained message always
+                    self.client.subscribe(
+                        topic, options=SubscribeOptions(1, retainAsPublished=True)
+                    )
+                else:
+                    self.client.subscribe(topic, 1)
         self.answer = reason
         self.answered.set()
 
@@ -90,6 +103,8 @@ class Link:
 
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
+        if connection := self.connection:
+            connection.closed.set()
         self._thread.join(timeout=3)
 
     def _keep_connected(self) -> None:
@@ -113,8 +128,13 @@ class Link:
         connection = Connection(client, self._handlers, self._log)
         if self._will:
             client.will_set(*self._will, qos=1, retain=True)
+        client.max_queued_messages_set(MAX_UNSENT)
+        limits = None
+        if protocol == paho.MQTTv5:
+            limits = Properties(PacketTypes.CONNECT)
+            limits.MaximumPacketSize = _MAX_INCOMING_BYTES
         try:
-            client.connect(self._broker.host, self._broker.port, KEEPALIVE_S)
+            client.connect(self._broker.host, self._broker.port, KEEPALIVE_S, properties=limits)
         except (OSError, ValueError) as error:
             return str(error)
         client.loop_start()
@@ -133,7 +153,7 @@ class Link:
     def _hold(self, connection: Connection) -> None:
         self.connection, self.failure = connection, None
         while not self._stopping.is_set():
-            if connection.closed.wait(0.25):
+            if connection.closed.wait(1) and not self._stopping.is_set():
                 self._log.warning("lost the broker")
                 return
         if self._will:  # a broker drops the will of a client that says goodbye

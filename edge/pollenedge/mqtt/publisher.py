@@ -8,11 +8,12 @@ from structlog.typing import FilteringBoundLogger
 from pollenedge.counting.report import Reporter
 from pollenedge.mqtt.broker import topic
 from pollenedge.mqtt.link import Connection, Link
-from pollenedge.store import Store, Unsent
+from pollenedge.store import Store
+from pollenedge.store.minutes import Unsent
 from pollenedge.times import PERIODS_S, period_start
 
 WINDOW = 200
-"""Periods awaiting the broker's answer at any time."""
+"""Messages of each kind that may await the broker's answer."""
 RETRY_REFUSED_S = 10.0
 
 
@@ -23,9 +24,10 @@ class Publisher:
         self._station, self._store, self._reporter = station, store, reporter
         self._link, self._log = link, log
         self._connection: Connection | None = None
-        self._in_flight: dict[int, Unsent] = {}
+        self._in_flight: dict[int, Unsent | int] = {}
+        """By message id: a period, or the number of a `flagged` message."""
         self._latest_sent: dict[str, tuple[int, int]] = {}
-        self._paused_until = 0.0
+        self._paused_until: dict[str, float] = {}
 
     @property
     def busy(self) -> bool:
@@ -42,30 +44,39 @@ class Publisher:
             return
         if is_new:
             connection.publish(topic(self._station, "status"), "online", retain=True)
-        sent_any = time.monotonic() >= self._paused_until and self._send_counts(connection)
+        sent_any = not self._is_paused("counts") and self._send_counts(connection)
         if sent_any or is_new:  # a broker that restarted may have lost what it retained
             self._send_latest(connection)
+        if not self._is_paused("flagged"):
+            self._send_flagged(connection)
 
     def _collect_receipts(self) -> None:
-        accepted = []
-        while self._connection and not self._connection.receipts.empty():
-            mid, reason = self._connection.receipts.get()
-            entry = self._in_flight.pop(mid, None)
-            if reason.is_failure:
-                if time.monotonic() >= self._paused_until:
-                    self._log.error(
-                        "the broker refused a message; counts stay pending", cause=str(reason)
-                    )
-                if entry:
-                    self._paused_until = time.monotonic() + RETRY_REFUSED_S
-            elif entry:
-                accepted.append(entry)
-        if accepted:
-            self._store.mark_sent(accepted)
+        if self._connection is None or not self._connection.receipts:
+            return
+        with self._store.transaction():
+            while self._connection.receipts:
+                mid, reason = self._connection.receipts.popleft()
+                sent = self._in_flight.pop(mid, None)
+                if reason.is_failure:
+                    self._note_refusal(sent, str(reason))
+                elif isinstance(sent, Unsent):
+                    self._store.minutes.mark_sent(sent)
+                elif sent is not None:
+                    self._store.particles.mark_announced(sent)
+
+    def _note_refusal(self, sent: Unsent | int | None, cause: str) -> None:
+        # Each kind pauses alone, so that a broker which denies `flagged` still gets the counts.
+        kind = "counts" if isinstance(sent, Unsent) else "flagged" if sent else "status or latest"
+        if not self._is_paused(kind):
+            self._log.error("the broker refused a message; will try again", topic=kind, cause=cause)
+        self._paused_until[kind] = time.monotonic() + RETRY_REFUSED_S
+
+    def _is_paused(self, kind: str) -> bool:
+        return time.monotonic() < self._paused_until.get(kind, 0)
 
     def _send_counts(self, connection: Connection) -> bool:
-        waiting = {entry[:2] for entry in self._in_flight.values()}
-        due = [entry for entry in self._store.unsent(WINDOW) if entry[:2] not in waiting]
+        waiting = {sent[:2] for sent in self._in_flight.values() if isinstance(sent, Unsent)}
+        due = [entry for entry in self._store.minutes.unsent(WINDOW) if entry[:2] not in waiting]
         del due[WINDOW - len(waiting) :]
         for entry in due:
             name = topic(self._station, f"counts/{entry.period}")
@@ -73,13 +84,20 @@ class Publisher:
             self._in_flight[message.mid] = entry
         return bool(due)
 
+    def _send_flagged(self, connection: Connection) -> None:
+        waiting = set(self._in_flight.values())
+        for number, payload in self._store.particles.announcements(WINDOW):
+            if number not in waiting:
+                message = connection.publish(topic(self._station, "flagged"), payload)
+                self._in_flight[message.mid] = number
+
     def _send_latest(self, connection: Connection) -> None:
-        booked = self._store.minute_range()
+        booked = self._store.minutes.first_and_last()
         if booked is None:
             return
         for period, length_s in PERIODS_S.items():
             start = period_start(booked[1], period)
-            newest = start, self._store.revision(start, start + length_s)
+            newest = start, self._store.minutes.revision(start, start + length_s)
             if self._latest_sent.get(period) != newest:
                 self._latest_sent[period] = newest
                 name = topic(self._station, f"latest/{period}")

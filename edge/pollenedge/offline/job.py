@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from pollenedge.counting.ledger import Ledger
 from pollenedge.counting.report import Counts, Reporter
 from pollenedge.errors import FileError
 from pollenedge.frames.folders import walk_files
-from pollenedge.model.bundle import Bundle
 from pollenedge.offline.tables import ParticlesTable
-from pollenedge.pipeline import Particles, classify_file, collect
-from pollenedge.settings import Rules
-from pollenedge.store import FileVersion, Store
+from pollenedge.pipeline import Particles, Pipeline, collect
+from pollenedge.store import Store
+from pollenedge.store.files import FileVersion
 from pollenedge.times import MINUTE_S
 
 _DAMAGE_NAMED = 5  # per file
@@ -27,6 +28,7 @@ class FileTotals:
     damaged: int = 0
     lost_frames: int = 0
     repeated_frames: int = 0
+    flagged: int = 0
 
 
 def named_files(paths: list[Path]) -> Iterator[tuple[Path, str]]:
@@ -39,17 +41,15 @@ def named_files(paths: list[Path]) -> Iterator[tuple[Path, str]]:
 class ClassifyJob:
     def __init__(
         self,
-        bundle: Bundle,
-        rules: Rules,
+        pipeline: Pipeline,
         particles: ParticlesTable | None,
         tell: Callable[[str], None],
     ) -> None:
         """`tell` gets a line about each file that needs attention."""
-        self._bundle, self._zone = bundle, rules.instrument.zone
-        self._particles, self._tell = particles, tell
+        self._pipeline, self._particles, self._tell = pipeline, particles, tell
         self._store = Store(None)
-        self._ledger = Ledger(self._store, bundle, rules)
-        self._reporter = Reporter(self._store, "", rules.taxa)
+        self._ledger = Ledger(self._store, pipeline)
+        self._reporter = Reporter(self._store, "", pipeline.rules.taxa)
         self.totals = FileTotals()
 
     def close(self) -> None:
@@ -68,6 +68,9 @@ class ClassifyJob:
         self.totals.damaged += bool(reading.damage)
         self.totals.lost_frames += reading.lost_frames
         self.totals.repeated_frames += booking.repeats
+        self.totals.flagged += int(np.count_nonzero(reading.verdicts["flags"])) * bool(
+            booking.counted
+        )
         for damage in reading.damage[:_DAMAGE_NAMED]:
             self._tell(f"warning: {path}: damaged: {damage}")
         if len(reading.damage) > _DAMAGE_NAMED:
@@ -78,14 +81,14 @@ class ClassifyJob:
             self._tell(f"error: {path}: left out of the counts: {booking.hold_cause}")
 
     def periods(self, period: str) -> Iterator[Counts]:
-        return (self._reporter.period(period, s) for s in self._store.period_starts(period))
+        return (self._reporter.period(period, s) for s in self._store.minutes.period_starts(period))
 
     def overall(self) -> Counts | None:
-        booked = self._store.minute_range()
+        booked = self._store.minutes.first_and_last()
         return self._reporter.span("all", booked[0], booked[1] + MINUTE_S) if booked else None
 
     def _batches(self, path: Path, name: str, failures: list[str]) -> Iterator[Particles]:
-        for batch in _until_failure(classify_file(path, self._bundle, self._zone), failures):
+        for batch in _until_failure(self._pipeline.classify_file(path), failures):
             if self._particles and len(batch.frames):
                 self._particles.write(name, batch)
             yield batch

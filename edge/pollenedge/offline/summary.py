@@ -24,7 +24,10 @@ def print_summary(out: Console, totals: FileTotals, counts: Counts | None) -> No
     out.print(f"Model      {counts.model.name}")
     out.print(f"Time       {counts.start} to {counts.end}")
     out.print(f"Measured   {counts.covered_s / 60:,.1f} min, {counts.volume_m3:.4g} m³ of air")
-    out.print(f"Particles  {counts.detected:,} detected, {counts.accepted:,} accepted")
+    funnel = (
+        f"{counts.detected:,} detected, {counts.accepted:,} accepted, {totals.flagged:,} flagged"
+    )
+    out.print(f"Particles  {funnel}")
     if totals.repeated_frames:
         out.print(f"Repeats    {totals.repeated_frames:,} frames came again and count once")
     if counts.rejected:

@@ -1,49 +1,22 @@
 """The particles CSV and the counts CSV. docs/classify.md lists their columns."""
 
 import csv
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterable
 from typing import TextIO
 
 from pollenedge.counting.report import Counts
-from pollenedge.errors import FileError
 from pollenedge.features.extract import STATUSES
 from pollenedge.features.scattering import size_um
+from pollenedge.flags import flag_names
 from pollenedge.frames.batch import is_simulated, iso_times, particle_ids
-from pollenedge.frames.files import SUFFIXES
 from pollenedge.model.bundle import Bundle
+from pollenedge.outputs import as_text
 from pollenedge.pipeline import NO_LABEL, Particles
 
 _PARTICLE_COLUMNS = "file index id time status size_um label confidence flags simulated"
 _PERIOD_COLUMNS = "start end period covered_s volume_m3 detected accepted unassigned"
 _TAXON_FIELDS = ("per_m3", "count", "low", "high")
 _BOOLEANS = ("false", "true")
-
-
-def as_text(name: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
-
-
-@contextmanager
-def open_table(path: Path) -> Iterator[TextIO]:
-    """Write beside `path` and replace it at the end, so that no half table is ever left."""
-    if path.suffix.lower() in SUFFIXES:
-        raise FileError(path, "a table must not be named like an instrument file; use .csv")
-    if not path.parent.is_dir():
-        raise FileError(path, "its folder does not exist")
-    in_place = path.is_symlink() or (path.exists() and not path.is_file())  # as /dev/stdout is
-    draft = path if in_place else path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            yield file
-        if not in_place:
-            draft.replace(path)
-    finally:
-        if not in_place:
-            draft.unlink(missing_ok=True)
 
 
 class ParticlesTable:
@@ -58,10 +31,10 @@ class ParticlesTable:
         # Rows are formatted directly, at a third of the cost of csv.writer.
         file, headers, rows = _cell(name), particles.frames.headers, []
         probabilities = iter(particles.probabilities)
-        for index, identity, time, size, (status, label, confidence), simulated in zip(
+        for index, identity, time, size, (status, label, confidence, flags), simulated in zip(
             headers["index"].tolist(),
             particle_ids(headers),
-            iso_times(headers),
+            iso_times(headers["time_ms"]),
             size_um(particles.frames.image_sums()).tolist(),
             particles.verdicts.tolist(),
             (is_simulated(headers) | self._simulated_model).tolist(),
@@ -69,7 +42,7 @@ class ParticlesTable:
         ):
             verdict, tail = ",,", self._no_probabilities
             if label != NO_LABEL:
-                verdict = f"{self._labels[label]},{confidence:.6f},"
+                verdict = f"{self._labels[label]},{confidence:.6f},{' '.join(flag_names(flags))}"
                 if tail:
                     tail = self._probabilities % tuple(next(probabilities).tolist())
             rows.append(

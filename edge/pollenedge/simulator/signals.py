@@ -66,7 +66,9 @@ class Unit:
         fading = afterglow[:, None] ** np.arange(layout.ACQUISITIONS)
         light = (colour * self._channel_gain)[:, :, None] * fading[:, None, :]  # (n, 32, 8)
         noise = rng.normal(0, 1, light.shape) * np.sqrt(100 + 4 * light + (0.03 * light) ** 2)
-        return (light + noise + self._dark_level[:, None]).clip(0, _SPECTRUM_CEILING).astype(int)
+        return np.asarray(
+            (light + noise + self._dark_level[:, None]).clip(0, _SPECTRUM_CEILING), int
+        )
 
     def _lifetimes(self, bands: Array, decay_ns: Array, rng: np.random.Generator) -> Array:
         since = np.arange(layout.SAMPLES) - rng.normal(self._trigger, 2, (len(bands), 1, 1))
@@ -74,7 +76,7 @@ class Unit:
         shape = np.where(since < 0, _bell(since, 0, self._pulse_ns), np.exp(-abs(since) / decay))
         light = (bands * self._band_gain)[:, :, None] * shape  # (n, 4, 64)
         noise = rng.normal(0, 1, light.shape) * (self._lifetime_noise + 0.05 * light)
-        return np.minimum(light + noise, layout.LIFETIME_CLIP).astype(int)
+        return np.asarray(np.minimum(light + noise, layout.LIFETIME_CLIP), int)
 
     def _image(self, size_um: float, roughness: float, rng: np.random.Generator) -> Array:
         rows = int(np.clip((42 + 1.6 * size_um) * rng.lognormal(0, 0.15), 37, 1000))

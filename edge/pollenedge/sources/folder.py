@@ -15,7 +15,7 @@ from structlog.typing import FilteringBoundLogger
 from pollenedge.errors import FileError
 from pollenedge.frames.folders import check_depth, list_folder
 from pollenedge.frames.layout import END_MAGIC
-from pollenedge.store import FileVersion
+from pollenedge.store.files import FileVersion
 
 PATIENCE_S = 10.0
 """How long a file that looks unfinished must rest before it is read as it is."""

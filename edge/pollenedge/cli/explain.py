@@ -1,0 +1,121 @@
+"""`explain`."""
+
+import secrets
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pollenedge.cli.common import Commands, add_command, whole_number
+from pollenedge.errors import PollenedgeError
+
+if TYPE_CHECKING:
+    from pollenedge.explain.explanation import Explanation
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "explain", explain)
+    parser.add_argument("particle", metavar="PARTICLE_ID|FILE")
+    parser.add_argument(
+        "--target", metavar="TAXON", help="the class to explain (default: its label)"
+    )
+    parser.add_argument(
+        "--steps", type=whole_number(1), metavar="N", help="(default: as many as a 1%% gap needs)"
+    )
+    parser.add_argument("--json", type=Path, metavar="OUT")
+    parser.add_argument("--html", type=Path, metavar="OUT", help="one self-contained page")
+    parser.add_argument("--timeout", type=whole_number(1, 3600), default=20, metavar="SECONDS")
+    group = parser.add_argument_group("on the station")
+    group.add_argument("--config", type=Path, metavar="FILE")
+    group = parser.add_argument_group("over MQTT")
+    group.add_argument("--broker", metavar="URL", help="mqtt://host[:port] or mqtts://host[:port]")
+    group.add_argument("--station", metavar="NAME")
+    group.add_argument("--username", metavar="NAME")
+    group.add_argument("--password-file", type=Path, metavar="FILE")
+    group.add_argument("--ca-file", type=Path, metavar="FILE")
+    group = parser.add_argument_group("from a file; --config adds that station's flags and zone")
+    group.add_argument("--index", type=whole_number(0), metavar="N", help="of the frame, from 0")
+    group.add_argument("--model", type=Path, metavar="BUNDLE")
+
+
+def explain(args: Namespace) -> None:
+    """Say why a particle got its label."""
+    import msgspec
+
+    from pollenedge.outputs import check_outputs, open_output
+
+    check_outputs([args.json, args.html], [Path(args.particle), *filter(None, [args.config])])
+    if args.index is not None and args.model and not args.broker:
+        explanation = _from_file(args)
+    elif args.index is None and not args.model and bool(args.config) != bool(args.broker):
+        explanation = _from_station(args)
+    else:
+        raise PollenedgeError(
+            "give a particle's id with --config or with --broker and --station, "
+            "or a file with --index and --model"
+        )
+    if args.json:
+        with open_output(args.json) as file:
+            file.write(msgspec.json.encode(explanation).decode() + "\n")
+    if args.html:
+        from pollenedge.pages.explanation import explanation_page
+
+        with open_output(args.html) as file:
+            file.write(explanation_page(explanation))
+    _print(explanation)
+
+
+def _from_file(args: Namespace) -> "Explanation":
+    from pollenedge.explain.offline import explain_from_file
+    from pollenedge.model.bundle import load_bundle
+    from pollenedge.pipeline import Pipeline
+    from pollenedge.settings import Rules
+    from pollenedge.settings_file import load_settings
+
+    rules = load_settings(args.config, Rules) if args.config else Rules()
+    pipeline = Pipeline(load_bundle(args.model), rules)
+    return explain_from_file(Path(args.particle), args.index, pipeline, args.target, args.steps)
+
+
+def _from_station(args: Namespace) -> "Explanation":
+    from pollenedge.explain.ask import ask_on_station, ask_over_mqtt
+    from pollenedge.explain.requests import Request
+    from pollenedge.mqtt.broker import Broker
+    from pollenedge.settings import TOPIC_LEVEL_RULE, Mqtt, Settings, is_topic_level
+    from pollenedge.settings_file import load_settings
+
+    request = Request(secrets.token_hex(8), args.particle, args.target, args.steps)
+    if args.config:
+        return ask_on_station(load_settings(args.config, Settings).state_dir, request, args.timeout)
+    if not is_topic_level(args.station or ""):
+        raise PollenedgeError(f"--broker needs --station: {TOPIC_LEVEL_RULE}")
+    try:
+        settings = Mqtt(
+            url=args.broker,
+            protocol="3.1.1",  # which every broker speaks; asking needs nothing of MQTT 5
+            username=args.username,
+            password_file=args.password_file,
+            ca_file=args.ca_file,
+        )
+    except ValueError as error:
+        raise PollenedgeError(f"--broker: {error}") from None
+    return ask_over_mqtt(Broker.from_settings(settings), args.station, request, args.timeout)
+
+
+def _print(explanation: "Explanation") -> None:
+    from pollenedge.terminal import SIMULATED_NOTICE, console
+
+    out, uncertainty = console(), explanation.uncertainty
+    if explanation.simulated:
+        out.print(SIMULATED_NOTICE, style="bold yellow")
+    out.print(f"Particle {explanation.particle} at {explanation.time}")
+    out.print(f"Model {explanation.model.name}; flags: {', '.join(explanation.flags) or 'none'}\n")
+    out.print(explanation.summary[0] + "\n")
+    for feature in explanation.features:
+        out.print(f"  {feature.attribution:+6.2f}  {feature.text}")
+    change = explanation.log_probability - explanation.baseline_log_probability
+    out.print(
+        f"\nUncertainty: epistemic {uncertainty.epistemic:.2f}, "
+        f"aleatoric {uncertainty.aleatoric:.2f}"
+        f"\nCompleteness: off by {explanation.convergence_delta:+.4f} of {change:+.4f} "
+        f"after {explanation.steps} steps{'' if explanation.converged else ', which is over 1%'}"
+    )

@@ -1,0 +1,62 @@
+"""`flagged`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from pollenedge.cli.common import Commands, add_command, unix_time, whole_number
+from pollenedge.errors import PollenedgeError, nearest_hint
+
+_SHOWN = 50
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "flagged", flagged)
+    parser.add_argument("--config", type=Path, required=True, metavar="FILE")
+    parser.add_argument("--label", metavar="TAXON")
+    parser.add_argument("--flag", action="append", default=[], help="any of these; may be repeated")
+    parser.add_argument("--from", dest="start", type=unix_time, metavar="TIME", help="in UTC")
+    parser.add_argument("--to", dest="end", type=unix_time, metavar="TIME", help="exclusive")
+    parser.add_argument("--samples", action="store_true", help="the unflagged ones kept to compare")
+    parser.add_argument(
+        "--limit",
+        type=whole_number(1),
+        metavar="N",
+        help=f"only the last so many (default: {_SHOWN} in the list, all for --json and --out)",
+    )
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--json", action="store_true", help="print one JSON object a line")
+    group.add_argument("--out", type=Path, metavar="FILE", help="write their frames, .raw or .zip")
+
+
+def flagged(args: Namespace) -> None:
+    """List the flagged particles that a station has kept, or write them to a file."""
+    from pollenedge.flags import FLAGS
+    from pollenedge.offline.kept import print_json, print_table, write_frames
+    from pollenedge.settings import Settings
+    from pollenedge.settings_file import load_settings
+    from pollenedge.store import open_store
+    from pollenedge.store.particles import Selection
+
+    settings = load_settings(args.config, Settings)
+    with open_store(settings.state_dir, read_only=True) as store:
+        _check_names("--flag", args.flag, list(FLAGS))
+        _check_names("--label", [args.label] if args.label else [], store.models.class_names())
+        selection = Selection(
+            samples=args.samples,
+            label=args.label,
+            any_flag=sum(1 << FLAGS.index(name) for name in set(args.flag)),
+            from_ms=(args.start or 0) * 1000,
+            to_ms=(args.end or 2**32) * 1000,
+            limit=args.limit or (-1 if args.json or args.out else _SHOWN),
+        )
+        if args.out:
+            write_frames(args.out, store.particles.select(selection), settings.source.url)
+        elif args.json:
+            print_json(store.particles.select(selection))
+        else:
+            print_table(list(store.particles.select(selection)), selection.limit)
+
+
+def _check_names(option: str, given: list[str], known: list[str]) -> None:
+    for name in set(given) - set(known):
+        raise PollenedgeError(f"{option}: there is no {name!r}; {nearest_hint(name, known)}")

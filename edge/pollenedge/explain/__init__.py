@@ -1,0 +1,1 @@
+"""Why a particle got its label. docs/explanations.md gives the method."""

@@ -1,0 +1,57 @@
+"""Answer requests for the particles that a station has kept."""
+
+import threading
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+from structlog.typing import FilteringBoundLogger
+
+from pollenedge.counting.seen import Sighting
+from pollenedge.errors import FileError
+from pollenedge.explain.explainer import Explainer
+from pollenedge.explain.explanation import Explanation, RequestError
+from pollenedge.explain.requests import Request, encode_error
+from pollenedge.frames.batch import header_from_id
+from pollenedge.model.archive import archived_path
+from pollenedge.model.bundle import load_bundle
+from pollenedge.store import open_store
+
+
+class Desk:
+    """Reads the store through a connection of its own, so it never holds up counting."""
+
+    def __init__(self, state_dir: Path, log: FilteringBoundLogger) -> None:
+        self._state_dir, self._log = state_dir, log
+        self._one_at_a_time = threading.Lock()  # so explanations take at most one core
+        self._explainer = lru_cache(maxsize=2)(self._load_explainer)
+
+    def answer(self, request: Request) -> bytes:
+        try:
+            with self._one_at_a_time:
+                return msgspec.json.encode(self._explain(request))
+        except RequestError as error:
+            return encode_error(error)
+        except Exception:  # the details may name paths, so they go to the log alone
+            self._log.exception("could not explain a particle", particle=request.particle)
+            return encode_error(RequestError("internal", "it failed; see the station's log"))
+
+    def _explain(self, request: Request) -> Explanation:
+        with open_store(self._state_dir, read_only=True) as store:
+            kept = store.particles.get(request.particle)
+            if kept is None:
+                header = header_from_id(request.particle)
+                if header is None or Sighting(store, header).is_new[0]:
+                    raise RequestError("unknown_particle", "this station has seen no such particle")
+                raise RequestError(
+                    "expired", "the particle was counted but is not kept; explain it from its file"
+                )
+            explainer = self._explainer(store.models.get(kept.model_id).sha256)
+        return explainer.explain(kept.id, kept.frame, kept.flags, request.target, request.steps)
+
+    def _load_explainer(self, sha256: str) -> Explainer:
+        try:
+            return Explainer(load_bundle(archived_path(self._state_dir, sha256)))
+        except FileError as error:
+            self._log.error("cannot load a kept model", cause=str(error))
+            raise RequestError("model_unavailable", f"the model {sha256} is not at hand") from None

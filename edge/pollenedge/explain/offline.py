@@ -1,0 +1,30 @@
+"""Explain a particle straight from its file."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pollenedge.errors import FileError
+from pollenedge.explain.explainer import Explainer
+from pollenedge.explain.explanation import Explanation
+from pollenedge.frames.batch import particle_ids
+from pollenedge.frames.files import read_frames
+from pollenedge.pipeline import Pipeline
+
+
+def explain_from_file(
+    path: Path, index: int, pipeline: Pipeline, target: str | None, steps: int | None
+) -> Explanation:
+    last = -1
+    for frames in read_frames(path, pipeline.rules.instrument.zone):
+        for position in np.flatnonzero(frames.headers["index"] == index).tolist():
+            one = frames.only(position)
+            flags = int(pipeline.classify(one, pipeline.named_minute(path)).verdicts["flags"][0])
+            [identity] = particle_ids(one.headers)
+            return Explainer(pipeline.bundle).explain(
+                identity, bytes(one.wire), flags, target, steps
+            )
+        last = int(frames.headers["index"].max(initial=last))
+    if index < last:
+        raise FileError(path, f"frame {index} is damaged")
+    raise FileError(path, f"it has {last + 1} frames, counted from 0, so none has index {index}")

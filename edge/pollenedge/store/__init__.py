@@ -1,0 +1,63 @@
+"""The station's memory: one SQLite file. All its SQL is in this package."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from pollenedge.errors import FileError
+from pollenedge.store.files import FileTable
+from pollenedge.store.minutes import MinuteTable
+from pollenedge.store.models import ModelTable
+from pollenedge.store.notes import Notes
+from pollenedge.store.particles import ParticleTable
+from pollenedge.versioned import check_version
+
+FORMAT_VERSION = 1
+STORE_FILE = "store.sqlite"
+
+
+class Store:
+    def __init__(self, path: Path | None, *, read_only: bool = False) -> None:
+        """Open or create the store at `path`; with None, one on disk that vanishes on closing."""
+        address = path.absolute().as_uri() + "?mode=ro" * read_only if path else ""
+        self._db = sqlite3.connect(address, isolation_level=None, uri=True)
+        self.notes = Notes(self._db)
+        self.models = ModelTable(self._db)
+        self.files = FileTable(self._db)
+        self.minutes = MinuteTable(self._db, self.notes)
+        self.particles = ParticleTable(self._db, self.notes)
+        (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        check_version(path or Path(), version, FORMAT_VERSION)
+        if read_only:
+            return
+        # A power cut may undo the last transactions but never tears one; their files are reread.
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+        if version == 0:
+            tables = (self.notes, self.models, self.files, self.minutes, self.particles)
+            schema = "".join(table.SCHEMA for table in tables)
+            self._db.executescript(
+                f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
+            )
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            yield
+
+
+@contextmanager
+def open_store(state_dir: Path, *, read_only: bool = False) -> Iterator[Store]:
+    """The store of a station. Its failures come out as errors that name the file."""
+    path = state_dir / STORE_FILE
+    if read_only and not path.exists():
+        raise FileError(path, "there is no store yet; has the station run?")
+    try:
+        with closing(Store(path, read_only=read_only)) as store:
+            yield store
+    except sqlite3.DatabaseError as error:
+        raise FileError(path, f"the store failed: {error}") from None

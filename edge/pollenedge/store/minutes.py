@@ -1,0 +1,81 @@
+"""The counts, the frames that went into them, and the periods still owed to the broker."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from pollenedge.counting.minute import Minute
+from pollenedge.store.notes import Notes
+from pollenedge.times import PERIODS_S, period_start
+
+_decode_minute = msgspec.json.Decoder(Minute).decode
+
+
+class Unsent(NamedTuple):
+    start: int
+    period: str
+    revision: int
+
+
+class MinuteTable:
+    SCHEMA = """
+    CREATE TABLE minutes (start INTEGER PRIMARY KEY, revision INTEGER, tally BLOB);
+    CREATE TABLE seen (minute INTEGER PRIMARY KEY, marks BLOB);
+    CREATE TABLE outbox (
+        start INTEGER, period TEXT, revision INTEGER, PRIMARY KEY (start, period)
+    ) WITHOUT ROWID;
+    """
+
+    def __init__(self, db: sqlite3.Connection, notes: Notes) -> None:
+        self._db, self._notes = db, notes
+
+    def put(self, start: int, minute: Minute) -> None:
+        """Store a minute under a new revision, and queue it with its hour and day."""
+        # Following the clock keeps revisions rising even when the store is made anew.
+        revision = max(self._notes.get("revision", 0) + 1, time.time_ns() // 10**6)
+        self._notes.put("revision", revision)
+        tally = msgspec.json.encode(minute)
+        self._db.execute("REPLACE INTO minutes VALUES (?, ?, ?)", [start, revision, tally])
+        self._db.executemany(
+            "REPLACE INTO outbox VALUES (?, ?, ?)",
+            [(period_start(start, period), period, revision) for period in PERIODS_S],
+        )
+
+    def get(self, start: int) -> Minute | None:
+        return dict(self.between(start, start + 1)).get(start)
+
+    def between(self, start: int, end: int) -> Iterator[tuple[int, Minute]]:
+        query = "SELECT start, tally FROM minutes WHERE start >= ? AND start < ? ORDER BY start"
+        return ((s, _decode_minute(tally)) for s, tally in self._db.execute(query, [start, end]))
+
+    def revision(self, start: int, end: int) -> int:
+        query = "SELECT max(revision) FROM minutes WHERE start >= ? AND start < ?"
+        return int(self._db.execute(query, [start, end]).fetchone()[0])
+
+    def period_starts(self, period: str) -> Iterator[int]:
+        query = "SELECT DISTINCT start - start % ? AS first FROM minutes ORDER BY first"
+        return (start for (start,) in self._db.execute(query, [PERIODS_S[period]]))
+
+    def first_and_last(self) -> tuple[int, int] | None:
+        first, last = self._db.execute(
+            "SELECT (SELECT min(start) FROM minutes), (SELECT max(start) FROM minutes)"
+        ).fetchone()
+        return None if first is None else (first, last)
+
+    def seen_marks(self, minute: int) -> bytes:
+        row = self._db.execute("SELECT marks FROM seen WHERE minute = ?", [minute]).fetchone()
+        return bytes(row[0]) if row else b""
+
+    def put_seen_marks(self, minute: int, marks: bytes) -> None:
+        self._db.execute("REPLACE INTO seen VALUES (?, ?)", [minute, marks])
+
+    def unsent(self, limit: int) -> list[Unsent]:
+        query = "SELECT start, period, revision FROM outbox ORDER BY start LIMIT ?"
+        return [Unsent(*row) for row in self._db.execute(query, [limit])]
+
+    def mark_sent(self, sent: Unsent) -> None:
+        """A period that was revised since stays in the outbox."""
+        self._db.execute("DELETE FROM outbox WHERE start = ? AND period = ? AND revision = ?", sent)
