@@ -100,7 +100,7 @@ def test_the_clipping_repair_matches_scipys_spline_and_a_least_squares_fit(first
     line = np.polyfit(series(len(gap) + np.arange(64.0 - last)), band[last:], 1)
     fall = np.polyval(line, series(gap - first))
     expected = np.where(gap - first < np.abs(rise - fall).argmin(), rise, fall)
-    repaired, _ = repair_clipped(np.tile(band, (1, 4, 1)))
+    repaired, _ = repair_clipped(band[None, None], np.array([[True]]))
     assert np.abs(repaired[0, 0, gap] - expected).max() < 1
 
 

@@ -44,14 +44,14 @@ def run_station(settings: Settings, log: FilteringBoundLogger, stop: threading.E
         store = stack.enter_context(open_store(settings.state_dir))
         ledger = Ledger(store, pipeline)
         in_use = [store.models.get(model_id).sha256 for model_id in store.particles.model_ids()]
-        archive(settings.state_dir, pipeline.bundle, in_use)
+        kept_bundle = archive(settings.state_dir, pipeline.bundle, in_use)
         if settings.mqtt.url is None:
             from pollenedge.mqtt.embedded import embedded_broker  # 15 MB that others can spare
 
             stack.enter_context(embedded_broker(broker.port))
             log.info("started an embedded broker", address=str(broker))
 
-        desk = Desk(settings.state_dir, log)
+        desk = Desk(settings.state_dir, kept_bundle, log)
         commands = {"explain": lambda payload: desk.answer(parse_request(payload))}
         stack.enter_context(serve_control(settings.state_dir, commands))
         stack.enter_context(Responder(station, broker, desk, log))

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 import msgspec
-import numpy as np
 from scipy.special import gammaincinv
 
 from pollenedge.counting.minute import Minute
@@ -96,7 +96,8 @@ class Reporter:
         scale = max((scale for _, scale, _ in of_pollen), default=1.0)
         if count:
             scale = sum(n * s * (volume_m3 / v if v else 1) for n, s, v in of_pollen) / count
-        *taxa, total = _with_intervals([*rows, (count, round(scale, 6), volume_m3)])
+        rows.append((count, round(scale, 6), volume_m3))
+        *taxa, total = (Concentration(n, s, *_per_m3(n, s, v)) for n, s, v in rows)
         return dict(zip(volumes, taxa, strict=True)), total
 
 
@@ -119,14 +120,11 @@ class _Sum:
             self.simulated |= minute.simulated
 
 
-def _with_intervals(rows: list[tuple[int, float, float]]) -> list[Concentration]:
-    """Turn (count, scale, volume) into concentrations with exact 95% Poisson intervals."""
-    counts = np.array([count for count, _, _ in rows])
-    low = np.where(counts > 0, gammaincinv(np.maximum(counts, 1), 0.025), 0)
-    bounds = np.column_stack([counts, low, gammaincinv(counts + 1, 0.975)]).tolist()
-    concentrations = []
-    for (count, scale, volume), values in zip(rows, bounds, strict=True):
-        # Significant digits, so that one grain in a season does not round to zero.
-        per_m3 = [float(f"{value * scale / volume:.7g}") if volume else None for value in values]
-        concentrations.append(Concentration(count, scale, *per_m3))
-    return concentrations
+@lru_cache(maxsize=4096)  # most taxa have the same few counts, minute after minute
+def _per_m3(count: int, scale: float, volume_m3: float) -> tuple[float | None, ...]:
+    """The concentration and its exact 95% Poisson interval."""
+    if not volume_m3:
+        return None, None, None
+    low, high = gammaincinv(count, 0.025) if count else 0, gammaincinv(count + 1, 0.975)
+    # Significant digits, so that one grain in a season does not round to zero.
+    return tuple(float(f"{value * scale / volume_m3:.7g}") for value in (count, low, high))

@@ -14,15 +14,15 @@ from pollenedge.explain.explanation import Explanation, RequestError
 from pollenedge.explain.requests import Request, encode_error
 from pollenedge.frames.batch import header_from_id
 from pollenedge.model.archive import archived_path
-from pollenedge.model.bundle import load_bundle
+from pollenedge.model.bundle import Bundle, load_bundle
 from pollenedge.store import open_store
 
 
 class Desk:
     """Reads the store through a connection of its own, so it never holds up counting."""
 
-    def __init__(self, state_dir: Path, log: FilteringBoundLogger) -> None:
-        self._state_dir, self._log = state_dir, log
+    def __init__(self, state_dir: Path, current: Bundle, log: FilteringBoundLogger) -> None:
+        self._state_dir, self._current, self._log = state_dir, current, log
         self._one_at_a_time = threading.Lock()  # so explanations take at most one core
         self._explainer = lru_cache(maxsize=2)(self._load_explainer)
 
@@ -51,6 +51,8 @@ class Desk:
 
     def _load_explainer(self, sha256: str) -> Explainer:
         try:
+            if sha256 == self._current.sha256:
+                return Explainer(self._current)
             return Explainer(load_bundle(archived_path(self._state_dir, sha256)))
         except FileError as error:
             self._log.error("cannot load a kept model", cause=str(error))

@@ -20,13 +20,15 @@ def clipped_bands(lifetimes: Array) -> Array:
     return np.asarray((at_level >= 2) & (lifetimes.max(axis=2) == LIFETIME_CLIP))
 
 
-def repair_clipped(lifetimes: Array) -> tuple[Array, Array]:
+def repair_clipped(lifetimes: Array, clipped: Array) -> tuple[Array, Array]:
     """Return repaired lifetimes, and which particles are clipped too near an end to repair."""
     repaired = lifetimes.copy()
     beyond_repair = np.zeros(len(lifetimes), bool)
-    for particle, band in np.argwhere(clipped_bands(lifetimes)).tolist():
+    where = np.argwhere(clipped)
+    at_level = lifetimes[clipped] == LIFETIME_CLIP
+    firsts, lasts = at_level.argmax(axis=1), SAMPLES - 1 - at_level[:, ::-1].argmax(axis=1)
+    for particle, band, first, last in np.column_stack([where, firsts, lasts]).tolist():
         samples = repaired[particle, band]
-        first, *_, last = np.flatnonzero(samples == LIFETIME_CLIP).tolist()
         if first < _EARLIEST or last > _LATEST:
             beyond_repair[particle] = True
             continue

@@ -56,10 +56,10 @@ def extract_features(frames: Frames, recipe: Recipe) -> Features:
     spectra, lifetimes = spectra[is_strong], frames.lifetimes(strong)
     if recipe.channel_order == "wavelength":
         spectra, lifetimes = spectra[:, CHANNEL_SWAP], lifetimes[:, BAND_SWAP]
-    clipped = np.count_nonzero(clipped_bands(lifetimes), axis=1) > 0
+    clipped = clipped_bands(lifetimes)
     beyond_repair = np.zeros(len(strong), bool)
     if recipe.repair_clipped_lifetime:
-        lifetimes, beyond_repair = repair_clipped(lifetimes)
+        lifetimes, beyond_repair = repair_clipped(lifetimes, clipped)
 
     images, image_sums = scattering_features(frames, strong)
     lifetime = lifetime_features(lifetimes)
@@ -87,4 +87,4 @@ def extract_features(frames: Frames, recipe: Recipe) -> Features:
         "size": size_um(image_sums)[:, None],
     }
     kept = {name: np.ascontiguousarray(array[passed], np.float32) for name, array in inputs.items()}
-    return Features(status, kept, clipped[passed])
+    return Features(status, kept, np.asarray(clipped[passed].any(axis=1)))

@@ -82,7 +82,7 @@ class Frames:
     def image_sums(self) -> Array:
         """The sum of each frame's whole scattering image."""
         edges = np.column_stack([self._image_starts, self._image_ends]).ravel()
-        sums = np.add.reduceat(np.frombuffer(self.wire, ">u4"), edges, dtype=np.int64)[::2]
+        sums = np.add.reduceat(np.frombuffer(self.wire, ">u4"), edges, dtype=np.uint64)[::2]
         return np.where(self.headers["rows"] > 0, sums, 0)
 
     # Positions below count 32-bit words from the start of `wire`.

@@ -1,6 +1,8 @@
 """Find and check the frames in a byte string, stepping over damage."""
 
+import struct
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from deflate import crc32
@@ -11,7 +13,9 @@ from pollenedge.frames.batch import BATCH_FRAMES, HEADERS, Damage, Frames, frame
 MAX_FALSE_STARTS = 20_000
 """Bounds the time spent on a file full of start marks that begin no good frame."""
 
-_SMALLEST_FRAME = frame_size(0, 0)
+# Both headers in one read. Even a frame without the second is long enough for it.
+_HEADERS = struct.Struct(layout.HEADER.format + layout.FLUORESCENCE_HEADER.format[1:])
+_FOOTER = layout.FOOTER.size
 
 Fields = tuple[int, int, int, int, int, int]  # HEADERS without the index
 
@@ -58,37 +62,40 @@ def parse_frames(data: bytes | bytearray) -> Iterator[Frames]:
 
 def _check_frame(view: memoryview, start: int) -> tuple[Fields, int]:
     """Return the header fields and the end of the frame at `start`."""
-    if len(view) - start < _SMALLEST_FRAME:
-        raise _BadFrameError("the data ends inside a frame")
-    magic, version, serial, seconds, ms, modules, words, _, counter, image_words = (
-        layout.HEADER.unpack_from(view, start)
-    )
+    try:
+        fields = _HEADERS.unpack_from(view, start)
+        magic, version, serial, seconds, ms, modules, words, _, counter, image_words = fields[:10]
+        rows, fluorescent, signals, footer = _geometry(magic, version, modules, words, image_words)
+        crc, magic = layout.FOOTER.unpack_from(view, start + footer)
+    except struct.error:
+        raise _BadFrameError("the data ends inside a frame") from None
+    if ms > 1000:
+        raise _BadFrameError(f"the time has {ms} milliseconds")
+    if fluorescent and fields[10::3] != (layout.SPECTRUM_WORDS, layout.LIFETIME_WORDS):
+        raise _BadFrameError("wrong fluorescence lengths")
+    if magic != layout.END_MAGIC:
+        raise _BadFrameError("no frame end mark")
+    if crc != crc32(view[start + signals : start + footer]):
+        raise _BadFrameError("CRC mismatch")
+    return (serial, seconds * 1000 + ms, counter, crc, rows, fluorescent), start + footer + _FOOTER
+
+
+@lru_cache(maxsize=2048)  # frames come in few lengths
+def _geometry(
+    magic: bytes, version: int, modules: int, words: int, image_words: int
+) -> tuple[int, int, int, int]:
+    """Return the rows, whether there is fluorescence, and where the signals and footer start."""
     if magic != layout.START_MAGIC:
         raise _BadFrameError("no frame start mark")
     if version != layout.FORMAT_VERSION:
         raise _BadFrameError(f"frame format version {version} is not known")
-    if ms > 1000:
-        raise _BadFrameError(f"the time has {ms} milliseconds")
     rows, left_over = divmod(image_words, layout.ANGLES)
     if left_over or words != image_words + layout.ANGLES:
         raise _BadFrameError("the scattering lengths disagree")
     if rows > layout.MAX_ROWS:
         raise _BadFrameError(f"the frame claims {rows} rows; the limit is {layout.MAX_ROWS}")
     fluorescent = int(modules == layout.MODULES_WITH_FLUORESCENCE)
-    end = start + frame_size(rows, fluorescent)
-    if end > len(view):
-        raise _BadFrameError("the data ends inside a frame")
-    if fluorescent:
-        lengths = layout.FLUORESCENCE_HEADER.unpack_from(view, start + layout.HEADER.size)[::3]
-        if lengths != (layout.SPECTRUM_WORDS, layout.LIFETIME_WORDS):
-            raise _BadFrameError("wrong fluorescence lengths")
-    footer = end - layout.FOOTER.size
-    crc, magic = layout.FOOTER.unpack_from(view, footer)
-    if magic != layout.END_MAGIC:
-        raise _BadFrameError("no frame end mark")
-    if crc != crc32(view[start + header_size(fluorescent) : footer]):
-        raise _BadFrameError("CRC mismatch")
-    return (serial, seconds * 1000 + ms, counter, crc, rows, fluorescent), end
+    return rows, fluorescent, header_size(fluorescent), frame_size(rows, fluorescent) - _FOOTER
 
 
 def _next_good(

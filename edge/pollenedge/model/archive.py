@@ -15,8 +15,8 @@ def archived_path(state_dir: Path, sha256: str) -> Path:
     return state_dir / _FOLDER / sha256
 
 
-def archive(state_dir: Path, bundle: Bundle, also_needed: Collection[str]) -> None:
-    """Keep a copy of `bundle`, and remove other copies but those with the given SHA-256."""
+def archive(state_dir: Path, bundle: Bundle, also_needed: Collection[str]) -> Bundle:
+    """Copy `bundle`, and return it as read from there. Remove the copies no longer needed."""
     # Copying at every start mends a copy that a power cut has torn.
     copy = archived_path(state_dir, bundle.sha256)
     if copy.resolve() != bundle.path.resolve():
@@ -27,3 +27,4 @@ def archive(state_dir: Path, bundle: Bundle, also_needed: Collection[str]) -> No
     for other in copy.parent.iterdir():
         if other != copy and other.name not in also_needed:
             shutil.rmtree(other, ignore_errors=True)
+    return bundle.moved_to(copy)

@@ -1,5 +1,6 @@
 """Load a bundle, and refuse one that is damaged, too new or computes wrongly on this machine."""
 
+import copy
 import hashlib
 import io
 from pathlib import Path
@@ -53,6 +54,11 @@ class Bundle:
         if self._reference:
             unfamiliar = self._reference.distances(outputs["embedding"]) > self._reference.limit
         return Prediction(np.exp(outputs["log_probabilities"]), outputs["epistemic"], unfamiliar)
+
+    def moved_to(self, path: Path) -> "Bundle":
+        moved = copy.copy(self)
+        moved.path = path
+        return moved
 
     def read(self, name: str) -> bytes:
         path = self.path / name

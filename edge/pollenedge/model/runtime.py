@@ -9,7 +9,7 @@ import onnxruntime
 
 from pollenedge.arrays import Array, Inputs
 
-CHUNK = 16
+CHUNK = 32
 """Particles per run. More is no faster, and the runtime's arena grows with the largest run."""
 
 
@@ -17,6 +17,7 @@ class Graph:
     def __init__(self, onnx_model: bytes) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1  # idle threads would spin
+        options.enable_mem_pattern = False  # it reserves a block for every batch size that it meets
         options.log_severity_level = 4  # failures come back as exceptions
         self._session = onnxruntime.InferenceSession(
             onnx_model, options, providers=["CPUExecutionProvider"]

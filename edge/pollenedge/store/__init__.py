@@ -31,8 +31,8 @@ class Store:
         check_version(path or Path(), version, FORMAT_VERSION)
         if read_only:
             return
-        # A power cut may undo the last transactions but never tears one; their files are reread.
-        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+        if path:  # a power cut may undo the last transactions, whose files are then read again
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
         if version == 0:
             tables = (self.notes, self.models, self.files, self.minutes, self.particles)
             schema = "".join(table.SCHEMA for table in tables)
