@@ -57,7 +57,7 @@ def test_a_bad_manifest_is_refused_with_the_reason(bundle, change, cause):
 
 
 def test_a_graph_that_computes_something_else_fails_the_probes(bundle):
-    graph = build_graphs(SMALL_FUSION.build(13).eval())["classifier.onnx"]
+    graph = build_graphs(SMALL_FUSION.build(13).eval(), Recipe())["classifier.onnx"]
     (bundle / "classifier.onnx").write_bytes(graph)
     checksum = {"classifier.onnx": hashlib.sha256(graph).hexdigest()}
     edit_manifest(bundle, lambda manifest: manifest["checksums"].update(checksum))
@@ -67,7 +67,7 @@ def test_a_graph_that_computes_something_else_fails_the_probes(bundle):
 
 def test_the_check_against_torch_notices_another_network():
     inputs = extract_features(made.batch(made.frame()), Recipe()).inputs
-    graph = build_graphs(SMALL_FUSION.build(3).eval())["classifier.onnx"]
+    graph = build_graphs(SMALL_FUSION.build(3).eval(), Recipe())["classifier.onnx"]
     with pytest.raises(PollenedgeError, match="ONNX and torch differ"):
         check_classifier(graph, SMALL_FUSION.build(3), inputs)
 

@@ -12,7 +12,7 @@ from pollenedge.explain.explainer import Explainer
 from pollenedge.explain.gradients import IntegratedGradients
 from pollenedge.features.augment import augment
 from pollenedge.features.extract import extract_features
-from pollenedge.features.recipe import INPUT_SHAPES, PUBLISHED_RECIPE, Recipe
+from pollenedge.features.recipe import PUBLISHED_RECIPE, Recipe
 from pollenedge.frames.files import read_frames
 from pollenedge.frames.layout import BAND_SWAP, CHANNEL_SWAP, WAVELENGTHS_NM
 from pollenedge.model.bundle import load_bundle
@@ -49,7 +49,10 @@ def test_fifty_steps_match_captum(published, checkpoint, particles):
 
 def test_by_default_the_attributions_sum_to_the_change_within_a_percent(published, particles):
     gradients = IntegratedGradients(published)
-    nothing = {name: np.zeros((1, *shape), np.float32) for name, shape in INPUT_SHAPES.items()}
+    nothing = {
+        name: np.zeros((1, *shape), np.float32)
+        for name, shape in PUBLISHED_RECIPE.input_shapes.items()
+    }
     at_zero, within = np.log(published.predict(nothing).probabilities[0]), []
     for particle, label in particles:
         change = np.log(published.predict(particle).probabilities[0, label]) - at_zero[label]
@@ -145,7 +148,9 @@ def test_the_command_explains_a_frame_of_a_file_as_classify_labels_it(published,
     assert " ".join(answer["flags"]) == row["flags"] != ""
     assert answer["probability"] == pytest.approx(float(row["p_Betula"]), abs=1e-5)
     for part in ("inputs", "attributions"):
-        assert {name: np.shape(value) for name, value in answer[part].items()} == INPUT_SHAPES
+        assert {
+            name: np.shape(value) for name, value in answer[part].items()
+        } == PUBLISHED_RECIPE.input_shapes
     assert answer["axes"]["lifetime"]["band_nm"][2] == [672, 800]
     assert sum(answer["modality_shares"].values()) == pytest.approx(1)
     assert not re.search(r"<script|src=|href=|https?:", (tmp_path / "e.html").read_text())

@@ -8,7 +8,7 @@ from scipy.signal import savgol_filter
 import made
 from pollenedge.features.clipping import repair_clipped
 from pollenedge.features.extract import STATUSES, extract_features
-from pollenedge.features.recipe import PUBLISHED_RECIPE, Recipe
+from pollenedge.features.recipe import PUBLISHED_RECIPE, WHOLE_RECIPE, Recipe
 from pollenedge.features.scattering import size_um
 from pollenedge.features.smoothing import smooth
 from pollenedge.frames.layout import BAND_SWAP, CHANNEL_SWAP
@@ -74,6 +74,20 @@ def test_our_recipe_judges_the_shape_on_acquisition_one():
     assert status(Recipe(), spectrum=changed(made.spectrum(), np.s_[20, 0], 11_000)) == "accepted"
     odd = changed(made.spectrum(), np.s_[20, 1], 5000)
     assert status(Recipe(), spectrum=odd) == "spectrum_shape"
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [
+        (9.9, "size_out_of_range"),
+        (10.1, "accepted"),
+        (89.9, "accepted"),
+        (90.1, "size_out_of_range"),
+    ],
+)
+def test_whole_signals_are_filtered_on_size_and_not_on_shape(size, expected):
+    image = np.full((500, 24), ((size + 3.9) / 0.0004) ** 2 / (500 * 24))
+    assert status(WHOLE_RECIPE, image=image, spectrum=made.spectrum()[::-1]) == expected
 
 
 def test_our_recipe_undoes_the_wires_order():

@@ -20,17 +20,19 @@ from pollenedge_training.published import load_checkpoint
 
 
 @pytest.mark.parametrize(
-    ("probabilities", "epistemic", "expected"),
+    ("probabilities", "epistemic", "heads", "expected"),
     [
-        ([0.8, 0.1, 0.1], 0.1, ()),
-        ([0.3, 0.45, 0.25], 0.1, ("low_confidence",)),
-        ([0.52, 0.0, 0.48], 0.1, ("close_second",)),
-        ([0.8, 0.1, 0.1], 0.21, ("uncertain",)),
+        ([0.8, 0.1, 0.1], 0.1, [], ()),
+        ([0.8, 0.1, 0.1], 0.1, [2, 0, 1], ()),
+        ([0.8, 0.1, 0.1], 0.1, [2, 0, 2], ("heads_disagree",)),
+        ([0.3, 0.45, 0.25], 0.1, [], ("low_confidence",)),
+        ([0.52, 0.0, 0.48], 0.1, [], ("close_second",)),
+        ([0.8, 0.1, 0.1], 0.21, [], ("uncertain",)),
     ],
 )
-def test_each_doubt_raises_its_own_flag(probabilities, epistemic, expected):
+def test_each_doubt_raises_its_own_flag(probabilities, epistemic, heads, expected):
     no = np.array([False])
-    prediction = Prediction(np.array([probabilities]), np.array([epistemic]), no)
+    prediction = Prediction(np.array([probabilities]), np.array([epistemic]), no, np.array([heads]))
     assert flag_names(int(find_flags(prediction, no, ~no, no, Flagging())[0])) == expected
 
 

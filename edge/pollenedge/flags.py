@@ -16,6 +16,7 @@ FLAGS = (
     "out_of_season",
     "clipped",
     "watched",
+    "heads_disagree",
 )
 """Stored as bits in this order, so new ones go last."""
 
@@ -33,8 +34,16 @@ def find_flags(
         "out_of_season": ~in_season,
         "clipped": clipped,
         "watched": watched,
+        "heads_disagree": _outvoted(prediction),
     }
     return np.asarray((1 << np.arange(len(FLAGS))) @ np.array([raised[name] for name in FLAGS]))
+
+
+def _outvoted(prediction: Prediction) -> Array:
+    """Whether more of the modality heads back some other class than back the label."""
+    heads, labels = prediction.modality_labels, prediction.probabilities.argmax(axis=1)
+    most_votes = (heads[:, :, None] == heads[:, None, :]).sum(axis=2).max(axis=1, initial=0)
+    return np.asarray(most_votes > (heads == labels[:, None]).sum(axis=1))
 
 
 @cache

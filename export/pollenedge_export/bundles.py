@@ -3,6 +3,7 @@
 import hashlib
 import io
 from collections.abc import Sequence
+from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -18,19 +19,20 @@ from pollenedge.model.manifest import (
     MANIFEST_FILE,
     PROBES_FILE,
     REFERENCE_FILE,
+    TRAINED_ON_FILE,
     Manifest,
     ModelClass,
     Provenance,
 )
-from pollenedge.model.reference import Reference
 from pollenedge.simulator.instrument import Simulator
 from pollenedge.versioned import new_folder, readable_json
 from pollenedge_export.checks import check_classifier, check_gradients
 from pollenedge_export.graphs import build_graphs
-from pollenedge_training.classes import mark_pollen
+from pollenedge_training.data.classes import mark_pollen
+from pollenedge_training.evaluation.metrics import recalls
 from pollenedge_training.networks.base import Network
 from pollenedge_training.published import load_checkpoint, read_class_list
-from pollenedge_training.runs import WEIGHTS_FILE, load_run
+from pollenedge_training.runs import WEIGHTS_FILE, load_run, read_run, repeat_folder
 
 _PROBES = 4
 
@@ -38,8 +40,8 @@ _PROBES = 4
 def import_checkpoint(
     checkpoint: Path, class_list: Path, out: Path, name: str = "", not_pollen: Sequence[str] = ()
 ) -> Manifest:
-    network, count = load_checkpoint(checkpoint)
-    classes = mark_pollen(read_class_list(class_list, count), not_pollen)
+    network, outputs = load_checkpoint(checkpoint)
+    classes = mark_pollen(read_class_list(class_list, outputs), not_pollen)
     provenance = Provenance(False, "published checkpoint", _sha256(checkpoint.read_bytes()))
     return write_bundle(
         out, network, name or checkpoint.stem, classes, PUBLISHED_RECIPE, provenance
@@ -47,11 +49,32 @@ def import_checkpoint(
 
 
 def export_run(folder: Path, out: Path, name: str = "") -> Manifest:
-    run, network, reference = load_run(folder)
-    weights = _sha256((folder / WEIGHTS_FILE).read_bytes())
-    provenance = Provenance(run.simulated, "pollenedge train", weights)
+    run, network, reference, trained_on = load_run(folder)
+    confusion = np.array(run.test_confusion)
+    provenance = Provenance(
+        run.simulated,
+        "pollenedge train",
+        _sha256((folder / WEIGHTS_FILE).read_bytes()),
+        run.serials,
+        float(recalls(confusion).mean()) if confusion.any() else run.validation_balanced_accuracy,
+    )
+    statistics = {
+        REFERENCE_FILE: _npz(**reference._asdict()),
+        TRAINED_ON_FILE: _npz(fingerprints=trained_on),
+    }
     name = name or folder.resolve().name
-    return write_bundle(out, network, name, run.classes, run.recipe, provenance, reference)
+    return write_bundle(out, network, name, run.classes, run.plan.recipe, provenance, statistics)
+
+
+def export_repeats(folder: Path, out: Path, name: str = "") -> list[Manifest]:
+    """A folder with a bundle for each repeat of a run, all under the same name."""
+    read_run(folder)
+    repeats = (repeat_folder(folder, number) for number in count(1))
+    with new_folder(out) as draft:
+        return [
+            export_run(repeat, draft / f"repeat-{number}", name or folder.resolve().name)
+            for number, repeat in enumerate(takewhile(Path.exists, repeats), 1)
+        ]
 
 
 def write_bundle(
@@ -61,16 +84,15 @@ def write_bundle(
     classes: list[ModelClass],
     recipe: Recipe,
     provenance: Provenance,
-    reference: Reference | None = None,
+    statistics: dict[str, bytes] | None = None,
 ) -> Manifest:
     with new_folder(out) as draft:
-        files, inputs = build_graphs(network.eval()), _test_inputs(recipe)
+        files, inputs = build_graphs(network.eval(), recipe), _test_inputs(recipe)
         check_classifier(files[CLASSIFIER_FILE], network, inputs)
         probes = {key: array[:_PROBES] for key, array in inputs.items()}
         names = np.array([entry.name for entry in classes])
         files[PROBES_FILE] = _npz(classes=names, probabilities=network.predict(probes), **probes)
-        if reference:
-            files[REFERENCE_FILE] = _npz(**reference._asdict())
+        files |= statistics or {}
         checksums = {file: _sha256(content) for file, content in files.items()}
         manifest = Manifest(FORMAT_VERSION, name, classes, recipe, provenance, checksums)
         for file, content in {**files, MANIFEST_FILE: readable_json(manifest)}.items():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import nn
 
-from pollenedge.features.recipe import INPUT_SHAPES
+from pollenedge.features.recipe import MODALITIES, Recipe
 from pollenedge.model.manifest import ATTRIBUTION_FILE, CLASSIFIER_FILE, PATH_FILE
 from pollenedge_export.builder import GraphBuilder
 from pollenedge_export.layers import Dropout, EdgePad, Layer, Relu, Reshape, trace
@@ -18,6 +18,7 @@ DROPOUT_PASSES = 21
 
 # On the path α·x these give α·(their output at x less that at 0) plus their output at 0. That
 # holds for the pool too: at 0 each channel is level, so the same value wins at every α.
+# (Zero padding would end that, but no network has it just before a pool.)
 _AFFINE_ALONG_PATH = (
     nn.Unflatten,
     nn.BatchNorm1d,
@@ -31,6 +32,7 @@ _AFFINE_ALONG_PATH = (
 
 class _Branch(NamedTuple):
     name: str
+    shape: tuple[int, ...]
     front: list[Layer]
     """Affine along the path; its output is flat."""
     cut_width: int
@@ -38,45 +40,59 @@ class _Branch(NamedTuple):
     width: int
 
 
-def build_graphs(network: Network) -> dict[str, bytes]:
+def build_graphs(network: Network, recipe: Recipe) -> dict[str, bytes]:
     """The graphs of a network in evaluation mode, by file name."""
     branches = [
-        _split(name, list(modules.children())) for name, modules in network.branches.items()
+        _split(name, recipe.input_shapes[name], list(modules.children()))
+        for name, modules in network.branches.items()
     ]
     head, (classes,) = lower(network.head, (sum(branch.width for branch in branches),))
     return {
-        CLASSIFIER_FILE: _classifier(branches, head),
+        CLASSIFIER_FILE: _classifier(network, branches, head),
         PATH_FILE: _path(branches, head, classes),
         ATTRIBUTION_FILE: _attribution(branches),
     }
 
 
-def _split(name: str, modules: list[nn.Module]) -> _Branch:
+def _split(name: str, shape: tuple[int, ...], modules: list[nn.Module]) -> _Branch:
     affine = list(takewhile(lambda module: isinstance(module, _AFFINE_ALONG_PATH), modules))
-    front, cut = lower(affine, INPUT_SHAPES[name])
+    front, cut = lower(affine, shape)
     rest, (width,) = lower(modules[len(affine) :], cut)
     match rest[:2]:
         case [Relu() as relu, EdgePad(_, (rows, columns)) as pad]:  # pad once, not at every α
             front, rest = [*front, pad], [relu, *rest[2:]]
             cut = (cut[0], cut[1] + 2 * rows, cut[2] + 2 * columns)
     flat = (prod(cut),)
-    return _Branch(name, [*front, Reshape(cut, flat)], flat[0], [Reshape(flat, cut), *rest], width)
-
-
-def _classifier(branches: list[_Branch], head: list[Layer]) -> bytes:
-    graph, parts = GraphBuilder(), []
-    for branch in branches:
-        x = graph.input(branch.name, ("n", *INPUT_SHAPES[branch.name]))
-        parts.append(trace(graph, branch.front[:-1] + branch.rest[1:], x)[0])
-    embedding = graph.op("Concat", *parts, axis=1)
-    logits, _ = trace(graph, head, embedding)
-    return graph.finish(
-        {
-            "log_probabilities": graph.op("LogSoftmax", logits, axis=1),
-            "embedding": embedding,
-            "epistemic": _dropout_variance(graph, head, embedding),
-        }
+    return _Branch(
+        name, shape, [*front, Reshape(cut, flat)], flat[0], [Reshape(flat, cut), *rest], width
     )
+
+
+def _classifier(network: Network, branches: list[_Branch], head: list[Layer]) -> bytes:
+    graph, parts = GraphBuilder(), {}
+    for branch in branches:
+        x = graph.input(branch.name, ("n", *branch.shape))
+        parts[branch.name], _ = trace(graph, branch.front[:-1] + branch.rest[1:], x)
+    embedding = graph.op("Concat", *parts.values(), axis=1)
+    logits, _ = trace(graph, head, embedding)
+    outputs = {
+        "log_probabilities": graph.op("LogSoftmax", logits, axis=1),
+        "embedding": embedding,
+        "epistemic": _dropout_variance(graph, head, embedding),
+    }
+    if network.modality_heads:
+        widths, alone = {branch.name: branch.width for branch in branches}, []
+        for modality in MODALITIES:
+            names = network.inputs_of(modality)
+            layers, _ = lower(
+                network.modality_heads[modality].children(), (sum(map(widths.__getitem__, names)),)
+            )
+            logits, _ = trace(
+                graph, layers, graph.op("Concat", *map(parts.__getitem__, names), axis=1)
+            )
+            alone.append(graph.op("Unsqueeze", logits, [1]))
+        outputs["modality_logits"] = graph.op("Concat", *alone, axis=1)
+    return graph.finish(outputs)
 
 
 def _dropout_variance(graph: GraphBuilder, head: list[Layer], embedding: str) -> str:
@@ -99,7 +115,7 @@ def _path(branches: list[_Branch], head: list[Layer], classes: int) -> bytes:
     alphas, target = graph.input("alphas", ("k", 1)), graph.input("target", (classes,))
     directions, parts, backwards = [], [], []
     for branch in branches:
-        shape = (1, *INPUT_SHAPES[branch.name])
+        shape = (1, *branch.shape)
         both = graph.op("Concat", np.zeros(shape), graph.input(branch.name, shape), axis=0)
         ends, _ = trace(graph, branch.front, both)
         at_zero, at_one = graph.op_with_outputs("Split", 2, ends, [1, 1])
@@ -131,7 +147,7 @@ def _attribution(branches: list[_Branch]) -> bytes:
     outputs = {}
     parts = graph.op_with_outputs("Split", len(widths), integral, widths, axis=1)
     for branch, part in zip(branches, parts, strict=True):
-        x = graph.input(branch.name, (1, *INPUT_SHAPES[branch.name]))
+        x = graph.input(branch.name, (1, *branch.shape))
         _, backward = trace(graph, branch.front, x)
         outputs[f"attribution_{branch.name}"] = graph.op("Mul", x, backward(part))
     return graph.finish(outputs)

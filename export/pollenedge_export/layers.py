@@ -78,15 +78,17 @@ class EdgePad:
 class Convolution:
     weight: Array  # (out, in, rows, columns)
     bias: Array
+    zero_padding: tuple[int, int] = (0, 0)
 
     def forward(self, graph: GraphBuilder, x: str) -> str:
-        return graph.op("Conv", x, self.weight, self.bias)
+        return graph.op("Conv", x, self.weight, self.bias, pads=self.zero_padding * 2)
 
     def backward(self, graph: GraphBuilder, x: str, y: str, gradient: str) -> str:
         if self.weight.shape[1] < 16:  # Conv rounds so few channels up to whole vectors
-            return graph.op("ConvTranspose", gradient, self.weight)
+            return graph.op("ConvTranspose", gradient, self.weight, pads=self.zero_padding * 2)
         mirrored = self.weight.swapaxes(0, 1)[:, :, ::-1, ::-1]
-        return graph.op("Conv", gradient, mirrored, pads=[k - 1 for k in mirrored.shape[2:]] * 2)
+        padding = np.subtract(mirrored.shape[2:], self.zero_padding) - 1
+        return graph.op("Conv", gradient, mirrored, pads=padding.tolist() * 2)
 
 
 @dataclass(frozen=True)

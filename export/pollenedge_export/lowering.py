@@ -39,8 +39,11 @@ def lower(modules: Iterable[nn.Module], shape: Shape) -> tuple[list[Layer], Shap
                 bottom,
             ):
                 layers.append(EdgePad((shape[1], shape[2]), (top, left)))
-            case nn.Conv2d(stride=(1, 1), dilation=(1, 1), groups=1, padding=(0, 0)):
-                layers.append(Convolution(_array(module.weight), _array(module.bias)))
+            case nn.Conv2d(
+                stride=(1, 1), dilation=(1, 1), groups=1, padding=(int(rows), int(columns))
+            ):
+                weight, bias = _array(module.weight), _array(module.bias)
+                layers.append(Convolution(weight, bias, (rows, columns)))
             case nn.MaxPool2d(padding=0) if module.stride == module.kernel_size:
                 rows, columns = np.broadcast_to(module.kernel_size, 2).tolist()
                 layers.append(MaxPool((shape[1], shape[2]), (rows, columns)))
@@ -75,11 +78,11 @@ def _batch_norm(norm: nn.BatchNorm1d | nn.BatchNorm2d, shape: Shape) -> Affine:
 def _merge_last(layers: list[Layer]) -> None:
     """Replace the last few layers by a quicker equal, where there is one."""
     match layers[-3:]:
-        case [Affine(scale, shift), EdgePad() as pad, Convolution(weight, bias)]:
+        case [Affine(scale, shift), EdgePad() as pad, Convolution(weight, bias, (0, 0))]:
             # Exact, since repeating an edge and scaling a channel can be done in either order.
             shifted = bias + (weight * shift).sum(axis=(1, 2, 3))
             layers[-3:] = [pad, Convolution(weight * scale, shifted)]
-        case [EdgePad() as pad, Convolution() as conv, MaxPool() as pool] if is_small_map(
-            pad, conv
+        case [EdgePad() as pad, Convolution(zero_padding=(0, 0)) as conv, MaxPool() as pool] if (
+            is_small_map(pad, conv)
         ):
             layers[-3:] = small_map_block(pad, conv, pool)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pollenedge.errors import FileError
 from pollenedge.model.manifest import MAX_CLASSES
-from pollenedge_training.classes import class_name
+from pollenedge_training.data.classes import class_name
 from pollenedge_training.networks.base import Network
 from pollenedge_training.networks.fusion import FusionSpec
 from pollenedge_training.runs import read_weights, set_weights
 
-PUBLISHED_FUSION = FusionSpec(relu_on_logits=True)
+PUBLISHED_FUSION = FusionSpec(relu_on_logits=True, modality_heads=False)
 
 # Their module lists, each with the place of its first module in ours.
 _PLACES = {

@@ -1,22 +1,35 @@
-"""Fit the statistics by which the station tells that a particle is unlike those of training."""
+"""Fit the statistics by which particles are later found unlike those of training."""
 
 import numpy as np
 
 from pollenedge.arrays import Array
-from pollenedge.model.reference import Reference
+from pollenedge.model.reference import Reference, signal_profiles
+from pollenedge_training.data.labelled import LabelledSet
+from pollenedge_training.data.split import Split
+from pollenedge_training.networks.base import Network
 
+_MOST_PER_CLASS = 2000
 _SHRINKAGE = 0.01  # keeps values that hardly vary from dominating the distance
 _FAMILIAR_SHARE = 0.99
 
 
-def fit_reference(embeddings: Array, labels: Array, held_out: Array) -> Reference:
-    """Centres and spread come from the training rows, the limit from those `held_out`."""
-    points, classes = embeddings[~held_out].astype(np.float64), labels[~held_out]
-    means = np.array([points[classes == label].mean(axis=0) for label in np.unique(classes)])
-    variances, directions = np.linalg.eigh(np.cov(points - means[classes], rowvar=False, ddof=0))
+def fit_reference(network: Network, data: LabelledSet, split: Split) -> Reference:
+    """Centres and spreads come from the training particles, the limit from the validation ones."""
+    by_class = [
+        split.train[data.labels[split.train] == label] for label in range(len(data.classes))
+    ]
+    rows = np.concatenate([own[:: -(-len(own) // _MOST_PER_CLASS)] for own in by_class])
+    centres, deviations = _by_class(data.map(network.embeddings, rows), data.labels[rows])
+    variances, directions = np.linalg.eigh(deviations.T @ deviations / len(rows))
     whitening = directions / np.sqrt(variances + _SHRINKAGE * variances.mean() + 1e-9)
-    unbounded = Reference(
-        whitening.astype(np.float32), (means @ whitening).astype(np.float32), np.array(np.inf)
-    )
-    limit = np.quantile(unbounded.distances(embeddings[held_out]), _FAMILIAR_SHARE)
-    return unbounded._replace(limit=np.array(limit))
+    profiles, deviations = _by_class(data.map(signal_profiles, rows), data.labels[rows])
+    arrays = (whitening, centres @ whitening, np.inf, profiles, deviations.std(axis=0) + 1e-9)
+    unbounded = Reference(*(np.asarray(array, np.float32) for array in arrays))
+    distances = unbounded.distances(data.map(network.embeddings, split.validation))
+    return unbounded._replace(limit=np.array(np.quantile(distances, _FAMILIAR_SHARE)))
+
+
+def _by_class(values: Array, labels: Array) -> tuple[Array, Array]:
+    """Each class's mean, and each row's deviation from that of its class."""
+    means = np.array([values[labels == label].mean(0, np.float64) for label in np.unique(labels)])
+    return means, values - means[labels]

@@ -3,19 +3,21 @@
 import pickle
 import zipfile
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import torch
 from torch import Tensor
 
+from pollenedge.arrays import Array
 from pollenedge.errors import FileError
-from pollenedge.features.recipe import Recipe
-from pollenedge.model.manifest import REFERENCE_FILE, ModelClass
+from pollenedge.model.manifest import REFERENCE_FILE, TRAINED_ON_FILE, ModelClass
 from pollenedge.model.reference import Reference
-from pollenedge.versioned import new_folder, read_versioned_json, readable_json
+from pollenedge.outputs import open_output
+from pollenedge.versioned import read_versioned_json, readable_json
 from pollenedge_training.networks.base import Network
-from pollenedge_training.networks.fusion import FusionSpec
+from pollenedge_training.plans import Plan
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
@@ -25,34 +27,61 @@ WEIGHTS_FILE = "weights.pt"
 class Run(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int
     classes: list[ModelClass]
-    recipe: Recipe
-    network: FusionSpec
-    simulated: bool
+    plan: Plan
     seed: int
-    epochs: int
+    simulated: bool
+    serials: list[int]
     particles: dict[str, dict[str, int]]
     """By class, how many frames were accepted, or rejected for each reason."""
+    split: str
+    history: list[dict[str, Any]]
+    temperature: float
+    """Already part of the weights."""
     validation_balanced_accuracy: float
+    test_confusion: list[list[int]]
 
 
-def save_run(folder: Path, run: Run, network: Network, reference: Reference) -> None:
-    with new_folder(folder) as draft:
-        np.savez(draft / REFERENCE_FILE, allow_pickle=False, **reference._asdict())
-        torch.save(network.state_dict(), draft / WEIGHTS_FILE)
-        (draft / RUN_FILE).write_bytes(readable_json(run))
+class SavedRun(NamedTuple):
+    run: Run
+    network: Network
+    reference: Reference
+    trained_on: Array
+    """Fingerprints of the particles that no test may count as unseen."""
 
 
-def load_run(folder: Path) -> tuple[Run, Network, Reference]:
+def repeat_folder(run: Path, repeat: int) -> Path:
+    return run if repeat == 1 else run / f"repeat-{repeat}"
+
+
+def save_run(folder: Path, saved: SavedRun) -> None:
+    weights = {key: value.cpu().contiguous() for key, value in saved.network.state_dict().items()}
+    torch.save(weights, folder / WEIGHTS_FILE)
+    np.savez(folder / REFERENCE_FILE, allow_pickle=False, **saved.reference._asdict())
+    np.savez(folder / TRAINED_ON_FILE, fingerprints=saved.trained_on)
+    with open_output(folder / RUN_FILE) as file:  # last, as it marks the run as finished
+        file.write(readable_json(saved.run).decode())
+
+
+def read_run(folder: Path) -> Run:
     if not (folder / RUN_FILE).is_file():
-        raise FileError(folder, f"not a finished run of `pollenedge train`: it has no {RUN_FILE}")
-    run = read_versioned_json(folder / RUN_FILE, Run, FORMAT_VERSION)
-    network = run.network.build(len(run.classes))
+        raise FileError(
+            folder,
+            f"not a finished run: it has no {RUN_FILE}. "
+            "If `pollenedge train` was interrupted, the same command carries on",
+        )
+    return read_versioned_json(folder / RUN_FILE, Run, FORMAT_VERSION)
+
+
+def load_run(folder: Path) -> SavedRun:
+    run = read_run(folder)
+    network = run.plan.network.build(len(run.classes))
     set_weights(network, read_weights(folder / WEIGHTS_FILE), folder / WEIGHTS_FILE)
     try:
         reference = Reference(**np.load(folder / REFERENCE_FILE, allow_pickle=False))
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise FileError(folder / REFERENCE_FILE, f"it is damaged: {error}") from None
-    return run, network.eval(), reference
+        trained_on = np.load(folder / TRAINED_ON_FILE, allow_pickle=False)["fingerprints"]
+    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise FileError(folder, f"one of its .npz files is damaged: {error}") from None
+    return SavedRun(run, network.eval(), reference, trained_on)
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:

@@ -1,95 +1,183 @@
-"""Train the fusion network on a labelled folder."""
+"""From labelled folders to a finished run. An interrupted run carries on where it stopped."""
 
-import copy
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 
-from pollenedge.arrays import Array
-from pollenedge.features.recipe import Recipe
-from pollenedge.versioned import check_free
-from pollenedge_training.classes import mark_pollen
-from pollenedge_training.dataset import LabelledSet, hold_out, read_labelled
+from pollenedge.errors import PollenedgeError
+from pollenedge.model.manifest import ModelClass
+from pollenedge_training.calibration import apply_temperature, fit_temperature, suggest_threshold
+from pollenedge_training.data.classes import mark_pollen
+from pollenedge_training.data.labelled import (
+    DataChoice,
+    LabelledSet,
+    describe_filter,
+    read_labelled,
+)
+from pollenedge_training.data.split import Split, describe_split, split
+from pollenedge_training.evaluation.metrics import balancing_weights, confusion_matrix
+from pollenedge_training.finetuning import Parent, inherit
+from pollenedge_training.fitting import Epoch, Fit
 from pollenedge_training.networks.base import Network
-from pollenedge_training.networks.fusion import FusionSpec
+from pollenedge_training.plans import Plan
 from pollenedge_training.reference import fit_reference
-from pollenedge_training.runs import FORMAT_VERSION, Run, save_run
+from pollenedge_training.resuming import Progress
+from pollenedge_training.runs import (
+    FORMAT_VERSION,
+    Run,
+    SavedRun,
+    read_run,
+    repeat_folder,
+    save_run,
+)
 
-_VALIDATION_SHARE = 0.15
-_BATCH = 64
-_PEAK_LEARNING_RATE = 4e-3
+Tell = Callable[[str], None]
 
 
-def train(
-    folder: Path,
-    out: Path,
-    spec: FusionSpec,
-    *,
-    epochs: int,
-    seed: int,
-    not_pollen: Sequence[str],
-    tell: Callable[[str], None],
-) -> Run:
-    check_free(out)
-    recipe = Recipe()
-    data = read_labelled(folder, recipe, tell)
-    classes = mark_pollen(data.classes, not_pollen)
-    for name, counts in data.statuses.items():
-        tell(f"{name}: {counts['accepted']} of {counts.total()} particles pass the filter")
-    torch.manual_seed(seed)
-    network = spec.build(len(classes))
-    rng = np.random.default_rng(seed)
-    held = hold_out(data, _VALIDATION_SHARE, rng)
-    accuracy = _fit(network, data, held, epochs, rng, tell)
-    run = Run(
-        format_version=FORMAT_VERSION,
-        classes=classes,
-        recipe=recipe,
-        network=spec,
-        simulated=data.simulated,
-        seed=seed,
-        epochs=epochs,
-        particles={name: dict(counts) for name, counts in data.statuses.items()},
-        validation_balanced_accuracy=accuracy,
-    )
-    save_run(out, run, network, fit_reference(network.embeddings(data.inputs), data.labels, held))
-    return run
+@dataclass(frozen=True)
+class Job:
+    plan: Plan
+    seed: int = 0
+    repeats: int = 1
+    precision: float = 0.8
+    """What the suggested thresholds aim for."""
+    not_pollen: Sequence[str] = ()
+    parent: Parent | None = None
+    device: str = "auto"
+
+
+def train(choice: DataChoice, out: Path, job: Job, tell: Tell) -> list[Run]:
+    """Return a run for each repeat. Repeats differ in their seed, and so in their split."""
+    device = choose_device(job.device)
+    data = read_labelled(choice, job.plan.recipe, tell)
+    classes = mark_pollen(data.classes, job.not_pollen)
+    for name, statuses in data.statuses.items():
+        tell(f"{name}: {describe_filter(statuses)}")
+    runs = []
+    for repeat in range(1, job.repeats + 1):
+        folder, seed = repeat_folder(out, repeat), job.seed + repeat - 1
+        parts = split(data, job.plan.split, np.random.default_rng(seed))
+        tell(
+            f"Repeat {repeat} of {job.repeats}. " * (job.repeats > 1)
+            + describe_split(parts, len(classes))
+        )
+        parent = job.parent.digest if job.parent else None
+        progress = Progress(folder, [job.plan, seed, job.precision, classes, data.digest, parent])
+        if progress.is_finished:
+            tell(f"{folder} is finished already.")
+        else:
+            network, history = _fit(job, data, parts, seed, device, progress, tell)
+            save_run(folder, _finish(job, data, parts, seed, classes, network, history, tell))
+            progress.clear()
+        runs.append(read_run(folder))
+    return runs
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise PollenedgeError("--device cuda: this torch finds no CUDA device")
+    torch.backends.cudnn.deterministic = True
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def to_device(network: Network, device: torch.device) -> Network:
+    # Channels last makes pooling and small convolutions much faster on a CPU.
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
 
 
 def _fit(
-    network: Network,
+    job: Job,
     data: LabelledSet,
-    held: Array,
-    epochs: int,
-    rng: np.random.Generator,
-    tell: Callable[[str], None],
-) -> float:
-    """Leave the network with the weights of its best epoch, and return their accuracy."""
-    validation = {name: array[held] for name, array in data.inputs.items()}
-    rows = np.flatnonzero(~held)
-    chance = 1 / np.bincount(data.labels[rows])[data.labels[rows]]  # every class equally often
-    steps = -(-len(rows) // _BATCH)
-    optimiser = torch.optim.AdamW(network.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _PEAK_LEARNING_RATE, epochs * steps)
-    best, best_weights = -1.0, network.state_dict()
-    kind = "simulated particles" if data.simulated else "held-out particles"
-    for epoch in range(1, epochs + 1):
-        network.train()
-        for batch in rng.choice(rows, (steps, _BATCH), p=chance / chance.sum()):
-            outputs = network(*network.tensors(data.inputs, batch))
-            optimiser.zero_grad()
-            torch.nn.functional.nll_loss(outputs, torch.tensor(data.labels[batch])).backward()
-            optimiser.step()
-            schedule.step()
-        accuracy = _balanced_accuracy(network.predict(validation).argmax(1), data.labels[held])
-        tell(f"epoch {epoch} of {epochs}: balanced accuracy {accuracy:.1%} on {kind}")
-        if accuracy > best:
-            best, best_weights = accuracy, copy.deepcopy(network.state_dict())
-    network.load_state_dict(best_weights)
-    return best
+    parts: Split,
+    seed: int,
+    device: torch.device,
+    progress: Progress,
+    tell: Tell,
+) -> tuple[Network, list[Epoch]]:
+    torch.manual_seed(seed)
+    network = job.plan.network.build(len(data.classes))
+    if job.parent:
+        inherit(network, data.classes, job.parent)
+    network, history = to_device(network, device), []
+    saved = progress.load()
+    kind = "simulated validation particles" if data.simulated else "validation particles"
+    for stage, (part, schedule) in enumerate(job.plan.stages()):
+        if saved and stage < saved["stage"]:
+            continue
+        fit = Fit(
+            network,
+            part,
+            schedule,
+            data,
+            parts,
+            seed=[seed, stage],
+            head_weight=job.plan.head_weight,
+        )
+        if saved and stage == saved["stage"]:
+            fit.restore(saved["fit"])
+            history = [Epoch(*epoch) for epoch in saved["earlier"]]
+            tell(f"Resuming after epoch {len(fit.history)}.")
+        for epoch in fit.epochs():
+            progress.save(
+                {"stage": stage, "fit": fit.state(), "earlier": [list(e) for e in history]}
+            )
+            tell(
+                f"{part}, epoch {epoch.number} of {schedule.epochs}: loss {epoch.loss:.3f}, "
+                f"balanced accuracy {epoch.balanced_accuracy:.1%} on {kind}"
+            )
+        history += fit.history
+    return network, history
 
 
-def _balanced_accuracy(predicted: Array, labels: Array) -> float:
-    return float((np.bincount(labels, predicted == labels) / np.bincount(labels)).mean())
+def _finish(
+    job: Job,
+    data: LabelledSet,
+    parts: Split,
+    seed: int,
+    classes: list[ModelClass],
+    network: Network,
+    history: list[Epoch],
+    tell: Tell,
+) -> SavedRun:
+    """Calibrate on the validation particles, then test."""
+    labels = data.labels[parts.validation]
+    temperature = fit_temperature(data.map(network.log_probabilities, parts.validation), labels)
+    apply_temperature(network, temperature)
+    probabilities = data.map(network.predict, parts.validation)
+    suggested = []
+    for label, entry in enumerate(classes):
+        threshold, reached = suggest_threshold(probabilities, labels, label, job.precision)
+        suggested.append(msgspec.structs.replace(entry, threshold=threshold))
+        if reached is None or reached < job.precision:
+            best = "it is never predicted" if reached is None else f"{reached:.0%} is the best"
+            tell(
+                f"note: no threshold gives {entry.name} a precision of {job.precision:.0%}; {best}"
+            )
+    predicted = (
+        data.map(network.predict, parts.test).argmax(axis=1) if len(parts.test) else parts.test
+    )
+    run = Run(
+        format_version=FORMAT_VERSION,
+        classes=suggested,
+        plan=job.plan,
+        seed=seed,
+        simulated=data.simulated or bool(job.parent and job.parent.simulated),
+        serials=data.serials,
+        particles={name: dict(statuses) for name, statuses in data.statuses.items()},
+        split=describe_split(parts, len(classes)),
+        history=[epoch._asdict() for epoch in history],
+        temperature=temperature,
+        validation_balanced_accuracy=float(
+            balancing_weights(labels) @ (probabilities.argmax(1) == labels)
+        ),
+        test_confusion=confusion_matrix(data.labels[parts.test], predicted, len(classes)).tolist(),
+    )
+    # Unused particles count as trained on too, since they share their files with those that were.
+    trained_on = np.delete(data.particles["fingerprint"], parts.test)
+    if job.parent:
+        trained_on = np.concatenate([trained_on, job.parent.trained_on])
+    return SavedRun(run, network, fit_reference(network, data, parts), np.unique(trained_on))

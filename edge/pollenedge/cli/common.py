@@ -31,6 +31,15 @@ def whole_number(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
     return parse
 
 
+def share(most: float) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 <= float(text) <= most:
+            raise argparse.ArgumentTypeError(f"expected a number from 0 to {most}")
+        return float(text)
+
+    return number
+
+
 def unix_time(text: str) -> int:
     try:
         time = datetime.fromisoformat(text)
@@ -42,7 +51,7 @@ def unix_time(text: str) -> int:
 
 
 def require_train_extra() -> None:
-    missing = [name for name in ("torch", "onnx", "captum") if find_spec(name) is None]
+    missing = [name for name in ("torch", "onnx", "captum", "optuna") if find_spec(name) is None]
     if missing:
         raise PollenedgeError(
             f"this command needs {', '.join(missing)}, from the extra `train`; "

@@ -1,27 +1,19 @@
-"""`train`, `export` and `import`: the only place where the station's package reaches for torch."""
+"""`export` and `import`."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pollenedge.cli.common import Commands, add_command, require_train_extra, whole_number
+from pollenedge.cli.common import Commands, add_command, require_train_extra
 
 if TYPE_CHECKING:
     from pollenedge.model.manifest import Manifest
 
 
 def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, "train", train)
-    parser.add_argument("data", type=Path, metavar="DATA", help="a folder or JSON for each class")
-    parser.add_argument("--out", type=Path, required=True, metavar="RUN")
-    parser.add_argument("--network", choices=["fusion"], default="fusion")
-    parser.add_argument("--small", action="store_true", help="narrow layers, as in the demo")
-    parser.add_argument("--epochs", type=whole_number(1), default=30, metavar="N")
-    parser.add_argument("--seed", type=whole_number(0), default=0, metavar="N")
-    _add_not_pollen(parser)
-
     parser = add_command(commands, "export", export)
     parser.add_argument("run", type=Path, metavar="RUN")
+    parser.add_argument("--repeats", action="store_true", help="a bundle for each, to compare")
     _add_bundle_options(parser)
 
     parser = add_command(commands, "import", import_)
@@ -30,7 +22,7 @@ def add_commands(commands: Commands) -> None:
         "--classes", type=Path, required=True, metavar="FILE", help="one name a line, in order"
     )
     _add_bundle_options(parser)
-    _add_not_pollen(parser)
+    add_not_pollen(parser)
 
 
 def _add_bundle_options(parser: ArgumentParser) -> None:
@@ -38,7 +30,7 @@ def _add_bundle_options(parser: ArgumentParser) -> None:
     parser.add_argument("--name", default="", help="the model's name in every output")
 
 
-def _add_not_pollen(parser: ArgumentParser) -> None:
+def add_not_pollen(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--not-pollen",
         action="append",
@@ -48,33 +40,15 @@ def _add_not_pollen(parser: ArgumentParser) -> None:
     )
 
 
-def train(args: Namespace) -> None:
-    """Train a network on labelled files."""
-    require_train_extra()
-    from pollenedge.terminal import SIMULATED_NOTICE, console
-    from pollenedge_training.networks.fusion import SMALL_FUSION, FusionSpec
-    from pollenedge_training.train import train
-
-    run = train(
-        args.data,
-        args.out,
-        SMALL_FUSION if args.small else FusionSpec(),
-        epochs=args.epochs,
-        seed=args.seed,
-        not_pollen=args.not_pollen,
-        tell=console().print,
-    )
-    if run.simulated:
-        print(SIMULATED_NOTICE)
-    print(f"Wrote {args.out}. Next: pollenedge export {args.out} --out BUNDLE")
-
-
 def export(args: Namespace) -> None:
     """Turn a training run into a bundle for the station."""
     require_train_extra()
-    from pollenedge_export.bundles import export_run
+    from pollenedge_export.bundles import export_repeats, export_run
 
-    _describe(export_run(args.run, args.out, args.name), args.out)
+    if args.repeats:
+        print(f"Wrote {len(export_repeats(args.run, args.out, args.name))} bundles to {args.out}")
+    else:
+        _describe(export_run(args.run, args.out, args.name), args.out)
 
 
 def import_(args: Namespace) -> None:

@@ -39,6 +39,8 @@ def describe_place(name: str, index: list[int], axes: Axes) -> str:
     match name, [values[i] for values, i in zip(axes[name].values(), index, strict=False)]:
         case "spectrum", [delay, nm]:
             return f"fluorescence at {nm:.0f} nm, {delay} ns after the flash"
+        case "lifetime", [[low, high], ns] if "ns" in axes[name]:
+            return f"lifetime signal at {low}–{high} nm, {ns} ns into the record"
         case "lifetime", [[low, high], ns]:
             return f"lifetime signal at {low}–{high} nm, {_relative(ns, 'ns', 'its peak')}"
         case "scattering", [angle, step]:

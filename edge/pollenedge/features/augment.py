@@ -13,7 +13,7 @@ _MAX_SHIFT = 2  # time steps by which the image's centre may be misjudged
 
 def augment(inputs: Inputs, rng: np.random.Generator) -> Inputs:
     """Vary each row on its own, keeping the scalings that the recipe guarantees."""
-    count = len(inputs["size"])
+    count = len(inputs["spectrum"])
 
     def gain(spread: float, *shape: int) -> Array:
         return 1 + spread * rng.standard_normal((count, *shape), np.float32)
@@ -33,11 +33,13 @@ def augment(inputs: Inputs, rng: np.random.Generator) -> Inputs:
     bands = gain(_DETECTOR_DRIFT, inputs["lifetime"].shape[1])
     lifetime = inputs["lifetime"] * bands[:, :, None]
     lifetime *= gain(_SIGNAL_NOISE, *lifetime.shape[1:])
-    weights = inputs["lifetime_weights"] * bands
-    return {
+    varied = {
         "scattering": image,
         "spectrum": spectrum / spectrum.max(axis=(1, 2), keepdims=True),
         "lifetime": lifetime / lifetime.sum(axis=1, keepdims=True).max(axis=2, keepdims=True),
-        "lifetime_weights": weights / weights.max(axis=1, keepdims=True),
-        "size": inputs["size"] * beam,
     }
+    if "size" in inputs:  # whole signals come without the derived inputs
+        weights = inputs["lifetime_weights"] * bands
+        varied["lifetime_weights"] = weights / weights.max(axis=1, keepdims=True)
+        varied["size"] = inputs["size"] * beam
+    return varied

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from pollenedge.features.lifetime import WINDOW
-from pollenedge.features.recipe import INPUT_SHAPES, Recipe
-from pollenedge.features.scattering import KEPT_ANGLES
+from pollenedge.features.recipe import Recipe
+from pollenedge.features.scattering import KEPT_ANGLES, STEPS
 from pollenedge.features.spectrum import KEPT_ACQUISITIONS
 from pollenedge.frames import layout
 
@@ -18,15 +18,18 @@ def input_axes(recipe: Recipe) -> Axes:
     wavelengths, bands = layout.WAVELENGTHS_NM, np.array(layout.BANDS_NM)
     if recipe.channel_order == "wire":
         wavelengths, bands = wavelengths[layout.CHANNEL_SWAP], bands[layout.BAND_SWAP]
-    delays = np.arange(layout.ACQUISITIONS)[KEPT_ACQUISITIONS] * layout.ACQUISITION_STEP_NS
-    steps = INPUT_SHAPES["scattering"][1]
-    return {
+    whole = recipe.signals == "whole"
+    angles, acquisitions = (slice(None),) * 2 if whole else (KEPT_ANGLES, KEPT_ACQUISITIONS)
+    delays = np.arange(layout.ACQUISITIONS)[acquisitions] * layout.ACQUISITION_STEP_NS
+    times = {"ns": list(range(layout.SAMPLES))} if whole else {"ns_from_peak": WINDOW.tolist()}
+    axes: Axes = {
         "scattering": {
-            "angle_deg": layout.ANGLES_DEG[KEPT_ANGLES].round(1).tolist(),
-            "steps_from_centre": list(range(-steps // 2, steps // 2)),
+            "angle_deg": layout.ANGLES_DEG[angles].round(1).tolist(),
+            "steps_from_centre": list(range(-STEPS // 2, STEPS // 2)),
         },
         "spectrum": {"delay_ns": delays.tolist(), "wavelength_nm": wavelengths.round(1).tolist()},
-        "lifetime": {"band_nm": bands.tolist(), "ns_from_peak": WINDOW.tolist()},
+        "lifetime": {"band_nm": bands.tolist(), **times},
         "lifetime_weights": {"band_nm": bands.tolist()},
         "size": {},
     }
+    return {name: axes[name] for name in recipe.input_shapes}

@@ -7,7 +7,7 @@ import numpy as np
 from pollenedge.arrays import Array, Inputs
 from pollenedge.features.clipping import clipped_bands, repair_clipped
 from pollenedge.features.lifetime import lifetime_features
-from pollenedge.features.recipe import INPUT_SHAPES, Recipe
+from pollenedge.features.recipe import Recipe
 from pollenedge.features.scattering import scattering_features, size_um
 from pollenedge.features.spectrum import has_pollen_shape, spectrum_features
 from pollenedge.frames.batch import Frames
@@ -19,6 +19,7 @@ STATUSES = (
     "weak_fluorescence",
     "scattering_too_long",
     "scattering_empty",
+    "size_out_of_range",
     "lifetime_clipped_at_edge",
     "lifetime_band_empty",
     "lifetime_peak_position",
@@ -41,6 +42,7 @@ class Features:
 
 
 def extract_features(frames: Frames, recipe: Recipe) -> Features:
+    shapes = recipe.input_shapes
     status = np.full(len(frames), STATUSES.index("no_fluorescence"), np.uint8)
     fluorescent = np.flatnonzero(frames.headers["fluorescent"])
     status[fluorescent] = STATUSES.index("weak_fluorescence")
@@ -50,41 +52,57 @@ def extract_features(frames: Frames, recipe: Recipe) -> Features:
     is_strong = spectra.max(axis=(1, 2)) > recipe.strength_threshold
     strong = fluorescent[is_strong]
     if not len(strong):
-        nothing = {name: np.empty((0, *shape), np.float32) for name, shape in INPUT_SHAPES.items()}
+        nothing = {name: np.empty((0, *shape), np.float32) for name, shape in shapes.items()}
         return Features(status, nothing, np.empty(0, bool))
 
     spectra, lifetimes = spectra[is_strong], frames.lifetimes(strong)
     if recipe.channel_order == "wavelength":
         spectra, lifetimes = spectra[:, CHANNEL_SWAP], lifetimes[:, BAND_SWAP]
     clipped = clipped_bands(lifetimes)
-    beyond_repair = np.zeros(len(strong), bool)
-    if recipe.repair_clipped_lifetime:
-        lifetimes, beyond_repair = repair_clipped(lifetimes, clipped)
+    images, image_sums = scattering_features(frames, strong, whole=recipe.signals == "whole")
+    sizes = size_um(image_sums)
+    failures = {"scattering_empty": image_sums == 0}
+    if recipe.size_range_um:
+        least, most = recipe.size_range_um
+        failures["size_out_of_range"] = (sizes < least) | (sizes > most)
+    if recipe.signals == "whole":
+        inputs = _whole_fluorescence(spectra, lifetimes, failures)
+    else:
+        failures["scattering_too_long"] = frames.headers["rows"][strong] >= recipe.too_many_rows
+        if recipe.repair_clipped_lifetime:
+            lifetimes, failures["lifetime_clipped_at_edge"] = repair_clipped(lifetimes, clipped)
+        inputs = _cropped_fluorescence(spectra, lifetimes, recipe, failures)
+    inputs |= {"scattering": images, "size": sizes[:, None]}
 
-    images, image_sums = scattering_features(frames, strong)
+    status[strong] = ACCEPTED
+    for reason in sorted(failures, key=STATUSES.index, reverse=True):
+        status[strong[failures[reason]]] = STATUSES.index(reason)
+    passed = status[strong] == ACCEPTED
+    kept = {name: np.ascontiguousarray(inputs[name][passed], np.float32) for name in shapes}
+    return Features(status, kept, np.asarray(clipped[passed].any(axis=1)))
+
+
+def _cropped_fluorescence(
+    spectra: Array, lifetimes: Array, recipe: Recipe, failures: dict[str, Array]
+) -> Inputs:
+    """Return the inputs, and add who fails which rule to `failures`."""
     lifetime = lifetime_features(lifetimes)
     spectrum, spectrum_positive = spectrum_features(spectra)
-    failures = {
-        "scattering_too_long": frames.headers["rows"][strong] >= recipe.too_many_rows,
-        "scattering_empty": image_sums == 0,
-        "lifetime_clipped_at_edge": beyond_repair,
+    failures |= {
         "lifetime_band_empty": (np.count_nonzero(lifetimes, axis=2) == 0).any(axis=1),
         "lifetime_peak_position": ~lifetime.peak_in_range,
         "lifetime_not_positive": ~lifetime.positive,
         "spectrum_shape": ~has_pollen_shape(spectra, recipe),
         "spectrum_not_positive": ~spectrum_positive,
     }
-    status[strong] = ACCEPTED
-    for reason, failed in reversed(failures.items()):
-        status[strong[failed]] = STATUSES.index(reason)
+    return {"spectrum": spectrum, "lifetime": lifetime.curves, "lifetime_weights": lifetime.weights}
 
-    passed = status[strong] == ACCEPTED
-    inputs = {
-        "scattering": images,
-        "spectrum": spectrum,
-        "lifetime": lifetime.curves,
-        "lifetime_weights": lifetime.weights,
-        "size": size_um(image_sums)[:, None],
+
+def _whole_fluorescence(spectra: Array, lifetimes: Array, failures: dict[str, Array]) -> Inputs:
+    """Scaled as the cropped signals are: to the maximum, and to the peak of the summed bands."""
+    peaks = lifetimes.sum(axis=1).max(axis=1)
+    failures["lifetime_not_positive"] = peaks <= 0
+    return {
+        "spectrum": spectra.transpose(0, 2, 1) / spectra.max(axis=(1, 2), keepdims=True),
+        "lifetime": lifetimes / np.maximum(peaks, 1)[:, None, None],
     }
-    kept = {name: np.ascontiguousarray(array[passed], np.float32) for name, array in inputs.items()}
-    return Features(status, kept, np.asarray(clipped[passed].any(axis=1)))

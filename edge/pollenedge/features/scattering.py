@@ -3,12 +3,12 @@
 import numpy as np
 
 from pollenedge.arrays import Array
-from pollenedge.features.recipe import INPUT_SHAPES
 from pollenedge.features.smoothing import smooth
 from pollenedge.frames.batch import Frames
+from pollenedge.frames.layout import ANGLES
 
 KEPT_ANGLES = slice(2, 22)
-_ANGLES, _STEPS = INPUT_SHAPES["scattering"]
+STEPS = 120
 _CHUNK = 16  # particles whose intermediate arrays fit in the processor's cache
 
 
@@ -18,26 +18,27 @@ def size_um(image_sums: Array) -> Array:
     return np.where(image_sums < 5.5e6, 0.5, np.where(image_sums < 5e8, middle, large))
 
 
-def scattering_features(frames: Frames, which: Array) -> tuple[Array, Array]:
-    """Return images centred in time, (n, 20 angles, 120 steps), and each whole image's sum."""
-    images = np.empty((len(which), _ANGLES, _STEPS), np.float32)
+def scattering_features(frames: Frames, which: Array, *, whole: bool) -> tuple[Array, Array]:
+    """Return images centred in time, (n, angles, 120 steps), and each whole image's sum."""
+    angles = slice(0, ANGLES) if whole else KEPT_ANGLES
+    images = np.empty((len(which), angles.stop - angles.start, STEPS), np.float32)
     sums = np.empty(len(which))
     for start in range(0, len(which), _CHUNK):
         part = slice(start, start + _CHUNK)
-        windows, sums[part] = _centred_windows(frames, which[part])
-        images[part] = smooth(windows).transpose(0, 2, 1)
+        windows, sums[part] = _centred_windows(frames, which[part], angles)
+        images[part] = (windows if whole else smooth(windows)).transpose(0, 2, 1)
     return images, sums
 
 
-def _centred_windows(frames: Frames, which: Array) -> tuple[Array, Array]:
+def _centred_windows(frames: Frames, which: Array, angles: slice) -> tuple[Array, Array]:
     words, owner, step = frames.image_rows(which)
     rows = words.astype(np.float64)
     row_sums = rows.sum(axis=1)
     sums = np.bincount(owner, row_sums, len(which))
     moments = np.bincount(owner, row_sums * step, len(which))
     centres = (moments // np.maximum(sums, 1)).astype(np.int64)
-    place = step - centres[owner] + _STEPS // 2
-    inside = (place >= 0) & (place < _STEPS)
-    windows = np.zeros((len(which), _STEPS, _ANGLES))
-    windows[owner[inside], place[inside]] = np.sqrt(rows[inside, KEPT_ANGLES])
+    place = step - centres[owner] + STEPS // 2
+    inside = (place >= 0) & (place < STEPS)
+    windows = np.zeros((len(which), STEPS, angles.stop - angles.start))
+    windows[owner[inside], place[inside]] = np.sqrt(rows[inside, angles])
     return windows, sums

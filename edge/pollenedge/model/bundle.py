@@ -14,6 +14,7 @@ from pollenedge.model.manifest import (
     CLASSIFIER_FILE,
     FORMAT_VERSION,
     MANIFEST_FILE,
+    OPTIONAL_FILES,
     PROBES_FILE,
     REFERENCE_FILE,
     REQUIRED_FILES,
@@ -34,6 +35,8 @@ class Prediction(NamedTuple):
     """The variance of the probabilities under dropout, summed over classes: 0 to 1."""
     unfamiliar: Array
     """Never true if the bundle has no reference statistics."""
+    modality_labels: Array
+    """(n, modalities): what each modality's own head says. A network without has no columns."""
 
 
 class Bundle:
@@ -42,18 +45,20 @@ class Bundle:
         self.sha256 = hashlib.sha256((path / MANIFEST_FILE).read_bytes()).hexdigest()
         self.class_names = [entry.name for entry in manifest.classes]
         self.simulated = manifest.provenance.simulated
-        has_reference = REFERENCE_FILE in manifest.checksums
-        self.file_names = [*REQUIRED_FILES, *[REFERENCE_FILE] * has_reference]
-        self._reference = Reference(**self.arrays(REFERENCE_FILE)) if has_reference else None
+        self.file_names = [*REQUIRED_FILES, *(n for n in OPTIONAL_FILES if n in manifest.checksums)]
+        has_reference = REFERENCE_FILE in self.file_names
+        self.reference = Reference(**self.arrays(REFERENCE_FILE)) if has_reference else None
         self._classifier = Graph(self.read(CLASSIFIER_FILE))
 
     def predict(self, inputs: Inputs) -> Prediction:
         """For one particle or more."""
         outputs = self._classifier.run_rows(inputs)
         unfamiliar = np.zeros(len(outputs["epistemic"]), bool)
-        if self._reference:
-            unfamiliar = self._reference.distances(outputs["embedding"]) > self._reference.limit
-        return Prediction(np.exp(outputs["log_probabilities"]), outputs["epistemic"], unfamiliar)
+        if self.reference:
+            unfamiliar = self.reference.distances(outputs["embedding"]) > self.reference.limit
+        heads = outputs.get("modality_logits", np.empty((len(unfamiliar), 0, 1))).argmax(axis=2)
+        probabilities = np.exp(outputs["log_probabilities"])
+        return Prediction(probabilities, outputs["epistemic"], unfamiliar, heads)
 
     def moved_to(self, path: Path) -> "Bundle":
         moved = copy.copy(self)

@@ -14,6 +14,8 @@ PATH_FILE = "path.onnx"
 ATTRIBUTION_FILE = "attribution.onnx"
 PROBES_FILE = "probes.npz"
 REFERENCE_FILE = "reference.npz"
+TRAINED_ON_FILE = "trained_on.npz"
+OPTIONAL_FILES = (REFERENCE_FILE, TRAINED_ON_FILE)
 REQUIRED_FILES = (CLASSIFIER_FILE, PATH_FILE, ATTRIBUTION_FILE, PROBES_FILE)
 
 MAX_CLASSES = 1000
@@ -41,6 +43,10 @@ class Provenance(msgspec.Struct, frozen=True):
     origin: str
     source_sha256: str
     """Of the checkpoint or the run's weights."""
+    serials: list[int] = []
+    """Of the instruments that it was last trained on, where known."""
+    balanced_accuracy: float | None = None
+    """On held-out particles of those instruments."""
 
 
 class Manifest(msgspec.Struct, frozen=True):

@@ -6,9 +6,9 @@ import jinja2
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment(package: str) -> jinja2.Environment:
     return jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (package, __name__)]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -16,5 +16,6 @@ def _environment() -> jinja2.Environment:
     )
 
 
-def render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(values)
+def render(template: str, package: str = __name__, /, **values: object) -> str:
+    """Fill a template of `package`, which may build on the ones here."""
+    return _environment(package).get_template(template).render(values)

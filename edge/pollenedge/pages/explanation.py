@@ -14,6 +14,7 @@ _AXES = {  # title, and the distance between ticks
     "wavelength_nm": ("Wavelength (nm)", 4),
     "band_nm": ("Band (nm)", 1),
     "ns_from_peak": ("Time from the peak (ns)", 4),
+    "ns": ("Time in the record (ns)", 8),
     "angle_deg": ("Angle (°)", 3),
     "steps_from_centre": ("Time from the centre of the passage (steps)", 20),
 }
@@ -23,7 +24,7 @@ def explanation_page(explanation: Explanation) -> str:
     scalars = [
         (describe_place(name, [i], explanation.axes), explanation.inputs[name][i], attribution)
         for name in ("lifetime_weights", "size")
-        for i, attribution in enumerate(explanation.attributions[name])
+        for i, attribution in enumerate(explanation.attributions.get(name, []))
     ]
     return render(
         "explanation.html",

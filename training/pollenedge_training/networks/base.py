@@ -1,26 +1,35 @@
 """The shape that all networks share: one branch for each input, joined, then a head."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pollenedge.arrays import Array, Inputs
-
-_BATCH = 256
+from pollenedge.features.recipe import MODALITIES
 
 
 class Network(nn.Module):
-    def __init__(self, branches: dict[str, nn.Sequential], head: nn.Sequential) -> None:
-        """`branches` are named after their inputs, in the order in which they are joined."""
+    def __init__(
+        self,
+        branches: dict[str, nn.Sequential],
+        head: nn.Sequential,
+        modality_heads: dict[str, nn.Sequential],
+    ) -> None:
+        """`branches` are named after their inputs, in the order in which they are joined.
+
+        A modality head classifies from its own modality's branches alone.
+        """
         super().__init__()
         self.branches = nn.ModuleDict(branches)
         self.head = head
+        self.modality_heads = nn.ModuleDict(modality_heads)
 
     @property
     def input_names(self) -> list[str]:
         return list(self.branches)
+
+    def inputs_of(self, modality: str) -> list[str]:
+        return [name for name in MODALITIES[modality] if name in self.branches]
 
     def embed(self, *inputs: Tensor) -> Tensor:
         parts = [branch(x) for branch, x in zip(self.branches.values(), inputs, strict=True)]
@@ -30,19 +39,25 @@ class Network(nn.Module):
         """Log-probabilities, (n, classes), from inputs in the order of `input_names`."""
         return torch.log_softmax(self.head(self.embed(*inputs)), dim=1)
 
-    def tensors(self, inputs: Inputs, rows: Array | slice = slice(None)) -> tuple[Tensor, ...]:
-        return tuple(torch.tensor(inputs[name][rows]) for name in self.input_names)
+    def tensor(self, array: Array) -> Tensor:
+        return torch.tensor(array, device=next(self.parameters()).device)
 
-    def predict(self, inputs: Inputs) -> Array:
-        """Probabilities, (n, classes)."""
-        return np.exp(self._evaluate(self, inputs))
+    def tensors(self, inputs: Inputs) -> tuple[Tensor, ...]:
+        return tuple(self.tensor(inputs[name]) for name in self.input_names)
 
-    def embeddings(self, inputs: Inputs) -> Array:
-        return self._evaluate(self.embed, inputs)
+    # These leave the network in evaluation mode.
 
     @torch.no_grad()
-    def _evaluate(self, function: Callable[..., Tensor], inputs: Inputs) -> Array:
-        """Leaves the network in evaluation mode."""
-        self.eval()
-        batches = [slice(i, i + _BATCH) for i in range(0, len(inputs["size"]), _BATCH)]
-        return np.concatenate([function(*self.tensors(inputs, rows)).numpy() for rows in batches])
+    def log_probabilities(self, inputs: Inputs) -> Array:
+        return np.asarray(self.eval()(*self.tensors(inputs)).cpu().numpy())
+
+    def predict(self, inputs: Inputs) -> Array:
+        return np.exp(self.log_probabilities(inputs))
+
+    @torch.no_grad()
+    def embeddings(self, inputs: Inputs) -> Array:
+        return self.eval().embed(*self.tensors(inputs)).cpu().numpy()
+
+
+def last_linear(head: nn.Module) -> nn.Linear:
+    return [module for module in head.children() if isinstance(module, nn.Linear)][-1]

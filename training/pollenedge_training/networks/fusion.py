@@ -3,8 +3,10 @@
 import msgspec
 from torch import nn
 
-from pollenedge.features.recipe import INPUT_SHAPES
+from pollenedge.features.recipe import MODALITIES, Recipe
 from pollenedge_training.networks.base import Network
+
+_SHAPES = Recipe().input_shapes
 
 # Kernel and padding of each block.
 _BLOCKS = {
@@ -25,22 +27,29 @@ class FusionSpec(msgspec.Struct, frozen=True, tag="fusion", tag_field="kind"):
     head_dropout: float = 0.5
     relu_on_logits: bool = False
     """The published checkpoints have it; the paper's network does not."""
+    modality_heads: bool = True
+    """Ours. They tell what each modality achieves alone, and do not feed the main head."""
 
     def build(self, classes: int) -> Network:
         branches = {name: self._convolutions(name) for name in _BLOCKS}
-        joined = self.hidden * len(branches)
+        widths = dict.fromkeys(branches, self.hidden)
         for name in ("lifetime_weights", "size"):
-            (width,) = INPUT_SHAPES[name]
-            branches[name] = nn.Sequential(nn.BatchNorm1d(width), nn.ReLU())
-            joined += width
+            (widths[name],) = _SHAPES[name]
+            branches[name] = nn.Sequential(nn.BatchNorm1d(widths[name]), nn.ReLU())
         # One dropout on the joined values is the same as one at the end of each branch.
-        head = nn.Sequential(nn.Dropout(self.head_dropout), nn.Linear(joined, classes))
+        head = nn.Sequential(
+            nn.Dropout(self.head_dropout), nn.Linear(sum(widths.values()), classes)
+        )
         if self.relu_on_logits:
             head.append(nn.ReLU())
-        return Network(branches, head)
+        heads = {
+            modality: nn.Sequential(nn.Linear(sum(widths[name] for name in names), classes))
+            for modality, names in MODALITIES.items()
+        }
+        return Network(branches, head, heads if self.modality_heads else {})
 
     def _convolutions(self, name: str) -> nn.Sequential:
-        channels, (height, width) = 1, INPUT_SHAPES[name]
+        channels, (height, width) = 1, _SHAPES[name]
         layers: list[nn.Module] = [nn.Unflatten(1, (1, height))]
         for out, (kernel, padding) in zip(getattr(self, name), _BLOCKS[name], strict=True):
             layers += [

@@ -1,0 +1,189 @@
+"""`train`, `tune` and `evaluate`."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+from statistics import mean
+from typing import TYPE_CHECKING
+
+from pollenedge.cli.common import (
+    Commands,
+    Handler,
+    add_command,
+    require_train_extra,
+    share,
+    whole_number,
+)
+from pollenedge.cli.models import add_not_pollen
+from pollenedge.errors import PollenedgeError
+
+if TYPE_CHECKING:
+    from pollenedge_training.data.labelled import DataChoice
+    from pollenedge_training.plans import Plan
+
+
+def add_commands(commands: Commands) -> None:
+    parser = _add_with_data(commands, "train", train, "RUN")
+    parser.add_argument("--network", choices=["fusion", "multi-input"], help="(default: fusion)")
+    parser.add_argument("--preset", choices=["default", "small", "paper", "paper-tuned"])
+    parser.add_argument("--tuned", type=Path, metavar="DIR", help="use what `tune` found")
+    parser.add_argument(
+        "--from", dest="parent", type=Path, metavar="RUN|CHECKPOINT", help="fine-tune this model"
+    )
+    parser.add_argument(
+        "--from-classes", type=Path, metavar="FILE", help="a checkpoint's classes, to keep those"
+    )
+    parser.add_argument("--strategy", choices=["joint", "frozen", "pretrained"])
+    parser.add_argument("--epochs", type=whole_number(1), metavar="N", help="of each stage")
+    parser.add_argument("--repeats", type=whole_number(1, 100), default=1, metavar="N")
+    parser.add_argument("--split", choices=["file", "particle"], help="(default: file)")
+    parser.add_argument("--test-share", type=share(0.5), metavar="X", help="(default: 0.15)")
+    parser.add_argument(
+        "--precision", type=share(1), default=0.8, metavar="X", help="for thresholds (default: 0.8)"
+    )
+    parser.add_argument(
+        "--strength",
+        type=whole_number(0),
+        metavar="N",
+        help="the filter's threshold (default: 2500)",
+    )
+    add_not_pollen(parser)
+    _add_seed_and_device(parser)
+
+    parser = _add_with_data(commands, "tune", tune, "DIR")
+    for option, default, meaning in (
+        ("--trials", 30, "for each extractor, earlier ones included"),
+        ("--epochs", 8, "of a trial"),
+        ("--per-class", 1000, "particles to train a trial on"),
+        ("--max-macs", 20, "millions of multiplications for an extractor"),
+    ):
+        text = f"{meaning} (default: {default})"
+        parser.add_argument(option, type=whole_number(1), default=default, metavar="N", help=text)
+    parser.add_argument("--storage", metavar="URL", help="an Optuna database shared by machines")
+    _add_seed_and_device(parser)
+
+    parser = _add_with_data(commands, "evaluate", evaluate, "DIR")
+    parser.add_argument(
+        "--model",
+        type=Path,
+        action="append",
+        required=True,
+        metavar="BUNDLE",
+        help="or a folder from `export --repeats`; give several to compare them",
+    )
+    parser.add_argument("--include-trained-on", action="store_true", help="which flatters it")
+
+
+def _add_with_data(commands: Commands, name: str, handler: Handler, out: str) -> ArgumentParser:
+    parser = add_command(commands, name, handler)
+    parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="labelled folders")
+    parser.add_argument("--out", type=Path, required=True, metavar=out)
+    parser.add_argument(
+        "--rename", type=_renaming, action="append", default=[], metavar="OLD=NEW", help="or merge"
+    )
+    parser.add_argument("--drop", action="append", default=[], metavar="CLASS")
+    parser.add_argument("--cache", type=Path, metavar="DIR", help="(default: ~/.cache/pollenedge)")
+    return parser
+
+
+def _add_seed_and_device(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=whole_number(0), default=0, metavar="N")
+    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    old, _, new = (part.strip() for part in text.partition("="))
+    if not old or not new or not new.isprintable():
+        raise ArgumentTypeError("expected OLD=NEW, such as 'Dactylis=Poaceae'")
+    return old, new
+
+
+def _data(args: Namespace) -> "DataChoice":
+    from pollenedge_training.data.labelled import DataChoice
+
+    for folder in args.data:
+        if args.out.resolve().is_relative_to(folder.resolve()):
+            raise PollenedgeError(f"--out inside {folder} would be read as a class next time")
+    return DataChoice(args.data, dict(args.rename), args.drop, args.cache)
+
+
+def train(args: Namespace) -> None:
+    """Train a network on labelled files.
+
+    After an interruption, the same command carries on.
+    """
+    require_train_extra()
+    from pollenedge.terminal import SIMULATED_NOTICE, console
+    from pollenedge_training.finetuning import load_parent
+    from pollenedge_training.plans import preset
+    from pollenedge_training.repeats import write_summary
+    from pollenedge_training.train import Job, train
+    from pollenedge_training.tuning import load_tuned
+
+    if sum(map(bool, (args.parent, args.tuned, args.network or args.preset))) > 1:
+        raise PollenedgeError("--from, --tuned, and --network or --preset each choose the network")
+    if args.from_classes and not (args.parent and args.parent.is_file()):
+        raise PollenedgeError("--from-classes goes with --from CHECKPOINT")
+    parent = load_parent(args.parent, args.from_classes) if args.parent else None
+    plan = preset(args.network or "fusion", args.preset or "default")
+    plan = parent.plan if parent else load_tuned(args.tuned) if args.tuned else plan
+    job = Job(
+        _adjusted(plan, args),
+        args.seed,
+        args.repeats,
+        args.precision,
+        args.not_pollen,
+        parent,
+        args.device,
+    )
+    runs = train(_data(args), args.out, job, console().print)
+    if summary := write_summary(runs, args.out):
+        print(f"Balanced accuracy on the test particles: {mean(summary.balanced_accuracies):.1%}")
+    if runs[0].simulated:
+        print(SIMULATED_NOTICE)
+    print(f"Wrote {args.out}. Next: pollenedge export {args.out} --out BUNDLE")
+
+
+def _adjusted(plan: "Plan", args: Namespace) -> "Plan":
+    from msgspec.structs import replace
+
+    def given(**options: object) -> dict[str, object]:
+        return {name: value for name, value in options.items() if value is not None}
+
+    return replace(
+        plan.with_epochs(args.epochs) if args.epochs else plan,
+        split=replace(plan.split, **given(by=args.split, test_share=args.test_share)),
+        recipe=replace(plan.recipe, **given(strength_threshold=args.strength)),
+        **given(strategy=args.strategy),
+    )
+
+
+def tune(args: Namespace) -> None:
+    """Search for the multi-input network's best extractors.
+
+    After an interruption, the same command carries on.
+    """
+    require_train_extra()
+    from pollenedge.terminal import console
+    from pollenedge_training.tuning import Search, tune
+
+    search = Search(
+        args.trials,
+        args.epochs,
+        args.per_class,
+        args.max_macs * 1e6,
+        args.seed,
+        args.storage,
+        args.device,
+    )
+    tune(_data(args), args.out, search, console().print)
+    print(f"Next: pollenedge train DATA --tuned {args.out} --seed {args.seed} --out RUN")
+
+
+def evaluate(args: Namespace) -> None:
+    """Measure a bundle on labelled files; writes report.html and metrics.json."""
+    require_train_extra()
+    from pollenedge.terminal import console
+    from pollenedge_training.evaluation.report import write_report
+
+    write_report(_data(args), args.model, args.out, args.include_trained_on, console().print)
+    print(f"Wrote {args.out / 'report.html'} and metrics.json")

@@ -1,0 +1,91 @@
+"""Divide each class into training, validation and test particles."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+import numpy as np
+
+from pollenedge.arrays import Array
+from pollenedge.errors import PollenedgeError
+from pollenedge_training.data.labelled import LabelledSet, describe_filter
+
+LEAST_PER_CLASS = 3
+_MOST_HELD = 0.6  # of a class, when whole files are taken
+
+
+class SplitRule(msgspec.Struct, frozen=True):
+    by: Literal["file", "particle"] = "file"
+    """Particles of one file are alike, so splitting a file flatters the test figures."""
+    test_share: float = 0.15
+    validation_share: float = 0.15
+    per_class: int | None = None
+    """Train and validate on so many, and test on all that can be spared."""
+
+
+class Split(NamedTuple):
+    train: Array
+    validation: Array
+    test: Array
+    by_particle: list[str]
+    """The classes whose held-out particles share a file with training ones."""
+
+
+def split(data: LabelledSet, rule: SplitRule, rng: np.random.Generator) -> Split:
+    _check_classes(data)
+    parts, by_particle = [], []
+    for label, name in enumerate(data.classes):
+        rows = rng.permutation(np.flatnonzero(data.labels == label))
+        files = data.particles["recording"] if rule.by == "file" else None
+        spare = len(rows) - rule.per_class if rule.per_class else 0
+        rest, test = _hold_out(rows, files, max(spare, rule.test_share * len(rows)))
+        if rule.per_class:  # a whole file would be too much of so few
+            rest, files = rest[: rule.per_class], None
+        train, validation = _hold_out(rest, files, rule.validation_share * len(rest))
+        parts.append((train, validation, test))
+        recordings = data.particles["recording"]
+        if np.isin(recordings[test if len(test) else validation], recordings[train]).any():
+            by_particle.append(name)
+    train, validation, test = (np.sort(np.concatenate(part)) for part in zip(*parts, strict=True))
+    return Split(train, validation, test, by_particle)
+
+
+def describe_split(parts: Split, classes: int) -> str:
+    sizes = "{} to train, {} to validate, {} to test".format(*map(len, parts[:3]))
+    if not parts.by_particle:
+        return f"Split by recording file: {sizes}."
+    which = "all classes" if len(parts.by_particle) == classes else ", ".join(parts.by_particle)
+    return f"Split by particle for {which}, which flatters their figures: {sizes}."
+
+
+def _check_classes(data: LabelledSet) -> None:
+    for name, statuses in data.statuses.items():
+        if statuses["accepted"] < LEAST_PER_CLASS:
+            cause = describe_filter(statuses) if statuses else "it has no readable particles"
+            raise PollenedgeError(
+                f"class {name} has too few particles to learn from: {cause}; "
+                f"add files, or leave it out with --drop {name!r}"
+            )
+    if len(data.classes) < 2:
+        raise PollenedgeError(f"there is only one class, {data.classes[0]}; training needs two")
+
+
+def _hold_out(rows: Array, files: Array | None, wanted: float) -> tuple[Array, Array]:
+    """Divide shuffled rows into those kept and about `wanted` held out, by file if possible."""
+    if not wanted:
+        return rows, rows[:0]
+    held = np.zeros(len(rows), bool)
+    if files is not None:
+        own, most = files[rows], max(wanted, _MOST_HELD * len(rows))
+        numbers, firsts, sizes = np.unique(own, return_index=True, return_counts=True)
+        chosen, total = [], 0
+        for place in np.argsort(firsts):  # a random order, as the rows are shuffled
+            size = sizes[place]
+            if total + size <= min(most, len(rows) - 2) and (
+                not total or total + size / 2 < wanted
+            ):
+                chosen.append(numbers[place])
+                total += size
+        held = np.isin(own, chosen)
+    if not held.any():
+        held[: max(1, round(wanted))] = True
+    return rows[~held], rows[held]

@@ -1,0 +1,30 @@
+"""Plots for the reports, as images that a page can hold."""
+
+import base64
+import io
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREY = "#2166ac", "#e08214", "#8a939b"
+
+_STYLE: Any = {
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a class's name is text, even with a $ in it
+    "svg.hashsalt": "pollenedge",
+}
+
+
+def plot(draw: Callable[[Axes], None]) -> str:
+    """Return a data URL of the picture that `draw` makes."""
+    with matplotlib.rc_context(_STYLE):
+        figure, svg = Figure(figsize=(5.2, 3.4), layout="constrained"), io.BytesIO()
+        draw(figure.subplots())
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

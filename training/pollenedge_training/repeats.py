@@ -1,0 +1,44 @@
+"""The test results of a run and its repeats: the mean confusion and each class's spread."""
+
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from pollenedge.outputs import open_output
+from pollenedge.pages import render
+from pollenedge.versioned import readable_json
+from pollenedge_training.runs import Run
+
+
+class Summary(msgspec.Struct):
+    simulated: bool
+    split: str
+    classes: list[str]
+    balanced_accuracies: list[float]
+    mean_confusion: list[list[float]]
+    """Each true class's row sums to 1."""
+    recall_spread: list[float] | None
+    """The standard deviation over the repeats, if there are several."""
+
+
+def write_summary(runs: list[Run], out: Path) -> Summary | None:
+    """Write summary.json and summary.html, unless nothing was set aside for a test."""
+    counts = np.array([run.test_confusion for run in runs])
+    if not counts.any():
+        return None
+    shares = counts / np.maximum(counts.sum(axis=2, keepdims=True), 1)
+    recalls = np.diagonal(shares, axis1=1, axis2=2)
+    summary = Summary(
+        runs[0].simulated,
+        runs[0].split,
+        [entry.name for entry in runs[0].classes],
+        recalls.mean(axis=1).tolist(),
+        shares.mean(axis=0).tolist(),
+        recalls.std(axis=0, ddof=1).tolist() if runs[1:] else None,
+    )
+    with open_output(out / "summary.json") as file:
+        file.write(readable_json(summary).decode())
+    with open_output(out / "summary.html") as file:
+        file.write(render("summary.html", "pollenedge_training", s=summary))
+    return summary

@@ -1,0 +1,54 @@
+"""The state of an unfinished run, saved after every epoch."""
+
+import hashlib
+import os
+import pickle
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from pollenedge.errors import FileError
+from pollenedge.versioned import check_version
+from pollenedge_training.runs import FORMAT_VERSION, RUN_FILE
+
+_JOB_FILE = "job.sha256"
+_PROGRESS_FILE = "progress.pt"
+
+
+class Progress:
+    def __init__(self, folder: Path, job: object) -> None:
+        """Claim `folder` for `job`: all that decides the result. Another job's is refused."""
+        self._path = folder / _PROGRESS_FILE
+        digest, claim = hashlib.sha256(msgspec.json.encode(job)).hexdigest(), folder / _JOB_FILE
+        folder.mkdir(parents=True, exist_ok=True)
+        if not any(folder.iterdir()):
+            claim.write_text(digest)
+        if not claim.exists() or claim.read_text() != digest:
+            raise FileError(
+                folder,
+                "it holds something else than a run with these data and options; choose another",
+            )
+        self.is_finished = (folder / RUN_FILE).exists()
+
+    def load(self) -> dict[str, Any] | None:
+        if not self._path.exists():
+            return None
+        try:
+            state: dict[str, Any] = torch.load(self._path, "cpu", weights_only=True)
+        except (RuntimeError, EOFError, pickle.UnpicklingError):
+            raise FileError(self._path, "it is damaged; delete it to start the run anew") from None
+        check_version(self._path, state["format_version"], FORMAT_VERSION)
+        return state
+
+    def save(self, state: dict[str, Any]) -> None:
+        draft = self._path.with_suffix(".part")
+        with draft.open("wb") as file:
+            torch.save({"format_version": FORMAT_VERSION, **state}, file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self._path)
+
+    def clear(self) -> None:
+        self._path.unlink(missing_ok=True)
