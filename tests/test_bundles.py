@@ -120,6 +120,7 @@ def test_an_existing_bundle_is_not_overwritten(checkpoint, bundle):
     [
         "\ufeffAcer\r\nFraxinus ornus\r\n\r\n",
         '"Acer",\n\n"Fraxinus ornus",',
+        "0,Acer\n1;Fraxinus ornus",
         "# classes\n1. Acer\n2. Fraxinus\u00a0ornus ",
     ],
 )

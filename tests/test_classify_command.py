@@ -51,6 +51,21 @@ def test_bad_files_are_named_and_the_rest_is_kept(classify, tmp_path, capsys):
     assert made.read_csv(tmp_path / "c.csv")[0]["detected"] == "9"
 
 
+@pytest.mark.parametrize("as_the_shell_lists_them", [False, True])
+def test_a_zip_outranks_the_json_beside_it_whatever_its_zone(
+    classify, tmp_path, as_the_shell_lists_them
+):
+    zipped = made.minute_file(tmp_path, 1, NOON + 3600, made.minute_frames())
+    converted = made.json_file(zipped.with_suffix(".json"), made.minute_frames(NOON + 7200))
+    classify(*([converted, zipped] if as_the_shell_lists_them else ["."]), "--counts", "c.csv")
+    [hour] = made.read_csv(tmp_path / "c.csv")
+    assert (hour["start"][11:13], hour["detected"], hour["quality"]) == (
+        "13",
+        "10",
+        "clock_mismatch",
+    )
+
+
 def test_no_measurement_is_an_empty_cell(classify, tmp_path):
     for i in range(30):
         made.minute_file(tmp_path, i, NOON + 60 * i, [])

@@ -5,7 +5,8 @@ import pytest
 import made
 from books import Books
 from made import NOON
-from pollenedge.settings import ClockOffset, Instrument
+from pollenedge.settings import ClockOffset, Flagging, Instrument
+from pollenedge.store.particles import Selection
 
 YEAR = 365 * 86400
 
@@ -58,6 +59,43 @@ def test_files_after_a_clock_reset_are_held_until_the_operator_gives_the_offset(
         books.book(path)
     assert books.minutes() == [0, 1, 2, 3, 4]
     assert "clock_corrected" in books.counts(NOON + 60).quality
+
+
+def test_a_copy_of_a_held_file_waits_for_it_and_flagged_times_follow_the_offset(books):
+    books.add(1, NOON)
+    held = made.minute_file(books.folder, 2, NOON - YEAR)
+    books.book(held)
+    books.book(made.json_file(books.folder / "copy.json", made.minute_frames(NOON - YEAR)))
+    assert books.minutes() == [0]
+    instrument = Instrument(clock_offsets=(ClockOffset(first_file=2, seconds=YEAR + 60),))
+    books.configure(books.bundle, instrument=instrument, flagging=Flagging(low_confidence=1))
+    assert books.book(held).counted == 10
+    assert len(list(books.store.particles.select(Selection(from_ms=(NOON + 60) * 1000)))) == 2
+
+
+def test_after_a_small_reset_no_minute_is_counted_twice(books):
+    for number, minute in enumerate([0, 1, 2, 3, 1, 2, 3, 4]):
+        start = NOON + 60 * minute
+        books.add(number, start, made.minute_frames(start, first_counter=10 * number))
+    assert [books.counts(NOON + 60 * minute).detected for minute in range(5)] == [10] * 5
+    assert books.store.files.count_held() == 3
+
+
+def test_empty_files_after_a_reset_are_held_even_if_some_files_are_missing(books):
+    books.add(1, NOON)
+    assert books.add(4, NOON - YEAR, []).hold_cause
+
+
+def test_a_reset_that_only_a_late_file_reveals_is_reported(books):
+    books.add(2, NOON - YEAR)
+    assert "file 2 was counted at a wrong time" in books.add(1, NOON).mismatch
+
+
+def test_a_zone_is_suggested_for_a_file_that_is_held_as_ahead(books):
+    books.now = NOON
+    booking = books.add(1, NOON + 7200, made.minute_frames())
+    assert booking.hold_cause
+    assert "2 h further east" in booking.mismatch
 
 
 def test_another_instruments_numbers_say_nothing_about_this_ones_clock(books):

@@ -130,11 +130,9 @@ def test_a_copy_under_another_name_changes_nothing(books):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_the_converters_json_beside_its_zip_counts_once(books, order):
+def test_the_converters_json_and_its_zip_count_once(books, order):
     zipped = made.minute_file(books.folder, 1, NOON)
-    for path in [zipped, made.json_file(zipped.with_suffix(".json"), made.minute_frames())][
-        ::order
-    ]:
+    for path in [zipped, made.json_file(zipped.with_name("a.json"), made.minute_frames())][::order]:
         books.book(path)
     assert (books.counts().detected, books.counts().covered_s) == (10, 60)
 
@@ -200,10 +198,44 @@ def test_a_damaged_file_covers_its_good_share_until_a_whole_one_comes(books):
     assert (counts.detected, counts.covered_s, counts.quality) == (10, 60, [])
 
 
-def test_a_file_cut_in_half_covers_half_a_minute(books):
-    whole = b"".join(made.minute_frames(count=100))
-    books.add(1, NOON, [whole[: len(whole) // 2 + 99]])
-    assert books.counts().covered_s == pytest.approx(30, abs=1.5)
+def test_a_file_cut_short_covers_the_time_before_the_cut_as_it_grows(books):
+    whole, path = b"".join(made.minute_frames(count=100)), books.folder / "D_1_201904141200.raw"
+    for percent in (5, 50, 100):
+        path.write_bytes(whole[: len(whole) * percent // 100 + 99])
+        books.book(path)
+        assert books.counts().covered_s == pytest.approx(0.6 * percent, rel=0.02)
+
+
+def test_a_file_that_plainly_begins_and_ends_within_its_minutes_covers_only_that(books):
+    frames = made.minute_frames(count=100) + made.minute_frames(NOON + 60, count=100)
+    books.book(made.json_file(books.folder / "middle.json", frames[75:150]))
+    assert books.counts(period="1h").covered_s == pytest.approx(45, abs=1.5)
+    books.book(made.json_file(books.folder / "first.json", frames[:75]))
+    assert (books.counts().covered_s, books.counts().quality) == (pytest.approx(60, abs=1), [])
+
+
+def test_frames_that_the_counter_skips_are_marked(books):
+    books.add(1, NOON, made.minute_frames()[::2])
+    assert books.counts().quality == ["counter_gap"]
+
+
+def test_two_models_in_one_minute_lose_no_count(books, published):
+    books.add(1, NOON, made.minute_frames()[:5])
+    books.configure(published)
+    books.add(2, NOON)
+    counts = books.counts()
+    assert {"Carex", "Tilia"} <= counts.taxa.keys()
+    assert sum(taxon.count for taxon in counts.taxa.values()) == counts.accepted == 2
+    assert counts.quality == ["mixed_models"]
+
+
+def test_another_scale_gives_the_newest_period_another_revision(books, label):
+    books.add(1, NOON)
+    before = books.counts(period="1d").revision
+    books.configure(books.bundle)
+    assert books.counts(period="1d").revision == before
+    books.configure(books.bundle, taxa={label: Taxon(scale=8)})
+    assert books.counts(period="1d").revision > before
 
 
 def test_an_empty_file_is_a_measured_zero_but_half_an_hour_of_them_is_no_measurement(books):

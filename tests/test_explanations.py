@@ -159,7 +159,7 @@ def test_the_command_explains_a_frame_of_a_file_as_classify_labels_it(published,
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("--index 2", "rejected it (weak_fluorescence)"),
+        ("--index 2", "the filter found weak_fluorescence"),
         ("--index 250", "it has 250 frames"),
         ("--index 0 --target betula", "did you mean 'Betula'"),
         ("--index 0 --steps 513", "from 1 to 512"),

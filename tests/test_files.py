@@ -58,7 +58,7 @@ def test_a_zip_cut_short_keeps_the_frames_before_the_cut(scratch, zipped):
     kept, damage = read(scratch / "cut.zip")
     assert len(kept) > 15
     assert kept == frames[: len(kept)]
-    assert damage[0].cause == "the zip is cut short"
+    assert str(damage[0]) == "zip: it is cut short"
 
 
 @given(st.data())
@@ -91,7 +91,7 @@ def test_a_zip_bomb_is_refused(tmp_path, monkeypatch, claims_to_be_small):
         ("a.h5", b"", "Rapid-E\\+"),
         ("a.raw", b"\x89HDF\r\n\x1a\n", "Rapid-E\\+"),
         ("a.zip", b"", "not a zip"),
-        ("a.zip", b"PK\x05\x06" + bytes(18), "holds one .raw, this one 0"),
+        ("a.zip", b"PK\x05\x06" + bytes(18), "holds one .raw, but this one holds 0"),
         ("a.raw", b"x" * 5000, "no good frame"),
         ("a.json", b'{"name": 1}', "not Rapid-E JSON"),
         ("a.json", b"[1, 2]", "expected a particle"),
@@ -127,6 +127,7 @@ def test_a_bare_list_with_flat_images_a_bom_and_a_nan_is_read(tmp_path):
     [
         {"Lifetime": [1, 2]},
         {"Lifetime": None},
+        {"Lifetime": None, "Spectrometer": None, "lifetime": [1]},
         {"Lifetime": [40_000] * 256},
         {"Scattering": [-1] * 24},
         {"Scattering": [1] * 25},
@@ -172,8 +173,8 @@ def test_json_times_are_in_the_instruments_zone():
 
 
 def test_a_tree_is_walked_in_order_without_hidden_files_or_loops(tmp_path):
-    for name in ("b/2.zip", "b/1.RAW", "a/3.json", "a/.3.zip", "a/notes.txt"):
+    for name in ("b/D_2.zip", "b/1.RAW", "a/3.json", "a/.3.zip", "a/notes.txt"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "a" / "up").symlink_to(tmp_path)
-    assert [path.name for path in walk_files(tmp_path)] == ["3.json", "1.RAW", "2.zip"]
+    assert [path.name for path in walk_files(tmp_path)] == ["3.json", "D_2.zip", "1.RAW"]

@@ -95,6 +95,12 @@ def test_only_owner_and_group_can_open_the_control_socket(flagged, daemon):
     assert stat.S_IMODE(socket.parent.stat().st_mode) == 0o750
 
 
+def test_asking_a_killed_station_says_so(flagged, daemon, capsys):
+    daemon.kill()
+    assert main(["explain", flagged[0]["id"], "--config", str(daemon.config)]) == 1
+    assert "no station is running" in capsys.readouterr().err
+
+
 def test_a_bad_request_gets_an_error_code_under_the_response_topics(flagged, subscriber):
     good = {"request": "r", "particle": flagged[0]["id"]}
     rejected = particle_ids(made.batch(made.minute_frames()[1]).headers)[0]

@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from socket import AF_UNIX
+from socket import socket as Socket
 
 import zmq
 
@@ -68,16 +70,19 @@ def _serve(socket: "zmq.Socket[bytes]", commands: Commands) -> None:
 
 def ask_station(state_dir: Path, command: str, payload: bytes, timeout_s: float) -> bytes:
     path = state_dir / SOCKET
-    if not path.exists():
-        raise FileError(state_dir, "no station is running on this state_dir")
-    if not os.access(path, os.W_OK):
-        raise FileError(path, "only the station's user and group may ask it")
+    try:
+        with _address(path) as address, Socket(AF_UNIX) as probe:  # ZeroMQ would wait in silence
+            probe.connect(address.removeprefix("ipc://"))
+    except (FileNotFoundError, ConnectionRefusedError):
+        raise FileError(state_dir, "no station is running on this state_dir") from None
+    except PermissionError:
+        raise FileError(path, "only the station's user and group may ask it") from None
     with _address(path) as address, zmq.Context() as context, context.socket(zmq.REQ) as socket:
         socket.setsockopt(zmq.LINGER, 0)
         socket.connect(address)
         socket.send_multipart([command.encode(), payload])
         if not socket.poll(int(timeout_s * 1000)):
-            raise FileError(path, f"no answer in {timeout_s:g} s; is the station running?")
+            raise FileError(path, f"no answer in {timeout_s:g} s")
         return bytes(socket.recv())
 
 

@@ -37,6 +37,10 @@ class ClockOffset(Section, frozen=True):
     last_file: Annotated[int, Meta(ge=0)] | None = None
     """Left out: all later files."""
 
+    def __post_init__(self) -> None:
+        if self.last_file is not None and self.last_file < self.first_file:
+            raise ValueError("last_file is below first_file")
+
 
 class Instrument(Section, frozen=True):
     timezone: str = "UTC"
@@ -107,7 +111,7 @@ class Mqtt(Section, frozen=True):
     url: str | None = None
     """mqtt://host[:port] or mqtts://host[:port]. Left out: an embedded broker on loopback."""
     embedded_port: Annotated[int, Meta(ge=1, le=65535)] = 1883
-    protocol: Literal["auto", "5", "3.1.1"] = "auto"
+    protocol: Literal["auto", "5", 5, "3.1.1"] = "auto"
     """auto speaks 5, and 3.1.1 to a broker that has no more."""
     username: str | None = None
     password_file: Path | None = None

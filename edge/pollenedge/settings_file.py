@@ -25,7 +25,7 @@ def load_settings(path: Path, shape: type[T]) -> T:
         raise FileError(path, f"it is over the limit of {MAX_BYTES >> 20} MiB")
 
     def beside_file(_: type, value: object) -> Path:
-        if not isinstance(value, str) or not value or "://" in value:
+        if not isinstance(value, str) or not value or "://" in value or "\0" in value:
             raise TypeError("expected a path on this computer, such as that of a mounted share")
         return path.absolute().parent / os.path.expanduser(value)
 

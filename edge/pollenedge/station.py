@@ -74,6 +74,8 @@ def run_station(settings: Settings, log: FilteringBoundLogger, stop: threading.E
 
 @contextmanager
 def _sole_use(state_dir: Path) -> Iterator[None]:
+    if state_dir.is_file():
+        raise FileError(state_dir, "state_dir must be a folder")
     state_dir.mkdir(parents=True, exist_ok=True)
     with (state_dir / "lock").open("w") as lock:
         try:

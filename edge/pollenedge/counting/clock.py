@@ -23,11 +23,13 @@ AHEAD, BACKWARDS = "clock_ahead", "clock_backwards"
 class Placement(NamedTuple):
     stamp: Stamp
     """Its minute is the one to book into, or for a file booked by frame time its last."""
-    corrected: bool = False
-    mismatch: str | None = None
-    hold_cause: str | None = None
-    counter_before: int | None = None
-    """The last detection counter of the file just before this one."""
+    corrected: bool
+    mismatch: str | None
+    hold_cause: str | None
+    shift_s: int
+    """What moves the frames' times to the minute that they count in, if they are not in it."""
+    counter_before: int | None
+    """The last detection counter of the minute file just before this one."""
 
 
 class Clock:
@@ -35,22 +37,36 @@ class Clock:
         self._store, self._instrument, self._now = store, instrument, now
 
     def place(self, name: FileName, headers: Array) -> Placement:
-        serial = counter = None
+        serial = counter = before = counter_before = None
         if len(headers):
             serial, counter = int(headers["serial"][-1]), int(headers["counter"][-1])
-        before = (
-            None if name.number is None else self._store.files.stamp_of(name.number - 1, serial)
-        )
-        if before and serial is None:  # an empty file names no instrument
-            serial, counter = before.serial, before.last_counter
+        if name.number is not None:
+            before = self._store.files.just_before(name.number, serial)
         minute, mismatch = _choose_minute(name, headers, before)
         offset_s = self._instrument.offset_s(name.number)
         if minute is not None and offset_s:
             minute = max(period_start(minute + offset_s + MINUTE_S // 2, "1m"), 0)
+        if before and before.number == (name.number or 0) - 1 and before.minute != minute:
+            counter_before = before.last_counter
+        if before and serial is None:  # an empty file names no instrument
+            serial, counter = before.serial, counter_before
         stamp = Stamp(serial, name.number, minute, counter)
-        held, cause = self._hold(stamp, vouched_for=offset_s is not None)
-        counter_before = before.last_counter if before and before.minute != minute else None
-        return Placement(stamp._replace(held=held), bool(offset_s), mismatch, cause, counter_before)
+        held, cause = self._hold(stamp, before, vouched_for=offset_s is not None)
+        shift_s = offset_s or 0
+        if mismatch and minute is not None:
+            shift_s = minute - period_start(int(_middle_s(headers)), "1m")
+        return Placement(
+            stamp._replace(held=held), bool(offset_s), mismatch, cause, shift_s, counter_before
+        )
+
+    def reset_found_late(self, stamp: Stamp) -> str | None:
+        """A file that comes late can show that later ones, already counted, were wrong."""
+        after = self._store.files.booked_neighbour(stamp, later=True)
+        if after and after.number == (stamp.number or 0) + 1 and _runs_backwards(stamp, after):
+            return (
+                f"the clock was reset after it, so file {after.number} was counted at a wrong time"
+            )
+        return None
 
     def release_held(self) -> bool:
         """Forget the files held as ahead once the clocks agree, so that they are read again."""
@@ -66,18 +82,26 @@ class Clock:
             self._store.files.forget(key)
         return bool(released)
 
-    def _hold(self, stamp: Stamp, *, vouched_for: bool) -> tuple[str | None, str | None]:
+    def _hold(
+        self, stamp: Stamp, just_before: Stamp | None, *, vouched_for: bool
+    ) -> tuple[str | None, str | None]:
         if stamp.minute is None:
             return None, None
         if self._is_ahead(stamp):
             return AHEAD, (
                 f"its time, {iso(stamp.minute)}, is over an hour ahead of this computer's clock; "
-                "check both clocks and instrument.timezone, or set instrument.clock_offsets"
+                "check both clocks and instrument.timezone"
+                + ", or set instrument.clock_offsets"
+                * (stamp.number is not None)
             )
-        before = self._store.files.booked_neighbour(stamp, later=False)
-        if before and not vouched_for and _runs_backwards(before, stamp):
+        booked = self._store.files.booked_neighbour(stamp, later=False)
+        if booked is None or vouched_for:
+            return None, None
+        # The same minute again is late data, unless a reset clock is just catching up with it.
+        after_reset = just_before is not None and just_before.held == BACKWARDS
+        if _runs_backwards(booked, stamp) or (after_reset and stamp.minute == booked.minute):
             return BACKWARDS, (
-                f"its time, {iso(stamp.minute)}, is before that of file {before.number}, so the "
+                f"its time, {iso(stamp.minute)}, is not after that of file {booked.number}, so the "
                 f"clock was reset; set instrument.clock_offsets for file {stamp.number}"
             )
         return None, None
@@ -100,11 +124,15 @@ def _choose_minute(
     if not len(headers):
         passed = before is not None and (before.minute or 0) >= name.minutes[0]
         return name.minutes[-1 if passed else 0], None
-    # The CRC does not cover the time, so go by the middle frame and not by the extremes.
-    middle_s = int(np.sort(times_ms)[len(times_ms) // 2]) / 1000
+    middle_s = _middle_s(headers)
     minute = min(name.minutes, key=lambda candidate: abs(candidate - middle_s))
     lead_s = minute + MINUTE_S / 2 - middle_s
     return minute, _describe_mismatch(lead_s) if abs(lead_s) > MISMATCH_S + MINUTE_S / 2 else None
+
+
+def _middle_s(headers: Array) -> float:
+    """The CRC does not cover the time, so go by the middle frame and not by the extremes."""
+    return int(np.sort(headers["time_ms"])[len(headers) // 2]) / 1000
 
 
 def _describe_mismatch(lead_s: float) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pollenedge.arrays import Array
+from pollenedge.frames.batch import NO_COUNTER
 from pollenedge.frames.layout import COUNTER_WRAP, FRAMES_PER_MINUTE_CAP
 from pollenedge.pipeline import Reading
 from pollenedge.times import MINUTE_S
@@ -12,7 +13,7 @@ NO_AIR_MINUTES = 30
 
 _SPILL_S = 2  # a file's last frames fall a little into the next minute
 _ENOUGH_TO_TIME = 20  # frames; fewer may leave long pauses by chance
-_NEARLY_A_MINUTE_S = 50
+_LONG_PAUSE = 12  # times the median pause; chance leaves one in 4,000 so long
 
 
 def good_share(reading: Reading) -> float:
@@ -23,23 +24,45 @@ def good_share(reading: Reading) -> float:
 
 def minute_file_seconds(reading: Reading) -> float:
     """What a file named for one minute covers."""
-    seconds = MINUTE_S * good_share(reading)
-    # Nothing shows how many frames followed a cut, but the times show how much came before it.
-    if any(damage.cut_short for damage in reading.damage):
-        span_s = float(np.ptp(reading.headers["time_ms"])) / 1000
-        if len(reading.headers) >= _ENOUGH_TO_TIME and span_s < _NEARLY_A_MINUTE_S:
-            return min(seconds, span_s)
+    seconds, times_ms = MINUTE_S * good_share(reading), reading.headers["time_ms"]
+    if _is_cut_short(reading):
+        # Nothing shows how many frames followed the cut, but the times show what came before it.
+        until_cut_s = float(np.ptp(times_ms)) / 1000 * len(times_ms) / max(len(times_ms) - 1, 1)
+        if until_cut_s < 0.9 * seconds:
+            return until_cut_s
     return seconds
 
 
-def frame_time_seconds(reading: Reading, minutes: Array) -> Array:
-    """What a file booked by frame time covers of each of the minutes in which it has frames."""
-    seconds: Array = np.full(len(minutes), float(MINUTE_S))
-    last_s = reading.headers["time_ms"].max() / 1000 - minutes[-1]
-    spills_over = len(minutes) > 1 and minutes[-1] - minutes[-2] == MINUTE_S and last_s < _SPILL_S
-    if spills_over or any(damage.cut_short for damage in reading.damage):
-        seconds[-1] = last_s
-    return seconds * good_share(reading)
+def frame_time_seconds(reading: Reading, minutes: list[tuple[int, Array]]) -> list[float]:
+    """What a file booked by frame time covers of each minute, given with its frames.
+
+    That is all of it, unless the file plainly begins or ends within it.
+    """
+    times_s = reading.headers["time_ms"] / 1000
+    pause_s = float(MINUTE_S)
+    if len(times_s) >= _ENOUGH_TO_TIME:
+        pause_s = _LONG_PAUSE * float(np.median(np.diff(np.sort(times_s))))
+    starts, seconds = {start for start, _ in minutes}, []
+    for start, frames in minutes:
+        first_s, last_s = times_s[frames].min() - start, times_s[frames].max() - start
+        follows, continues = start - MINUTE_S in starts, start + MINUTE_S in starts
+        begins_here = not follows and first_s > pause_s
+        spills_here = follows and last_s < _SPILL_S
+        ends_here = spills_here or MINUTE_S - last_s > pause_s or _is_cut_short(reading)
+        end_s = last_s if ends_here and not continues else MINUTE_S
+        seconds.append(float(end_s - first_s * begins_here) * good_share(reading))
+    return seconds
+
+
+def _is_cut_short(reading: Reading) -> bool:
+    return any(damage.cut_short for damage in reading.damage)
+
+
+def frames_skipped(headers: Array) -> bool:
+    """Whether the counter leaps over frames that no damage accounts for."""
+    leaps = np.diff(headers["counter"] - headers["index"]) % COUNTER_WRAP
+    has_counter = len(headers) > 0 and headers["counter"][0] != NO_COUNTER
+    return bool(has_counter and ((leaps > 0) & (leaps <= FRAMES_PER_MINUTE_CAP)).any())
 
 
 def counter_restarted(counters: Array) -> bool:

@@ -1,14 +1,11 @@
 """Keep a file's flagged particles, and queue the messages that announce them."""
 
 import msgspec
-import numpy as np
 
 from pollenedge.arrays import Array
 from pollenedge.flags import flag_names
 from pollenedge.frames.batch import is_simulated, iso_times, particle_ids
-from pollenedge.model.bundle import Bundle
-from pollenedge.pipeline import Reading
-from pollenedge.settings import Flagging
+from pollenedge.pipeline import Pipeline, Reading
 from pollenedge.store.particles import Kept, ParticleTable
 
 PARTICLES_PER_MESSAGE = 250
@@ -28,44 +25,36 @@ class Flagged(msgspec.Struct):
     schema: int = 1
 
 
-def keep_particles(
-    table: ParticleTable,
-    reading: Reading,
-    is_new: Array,
-    bundle: Bundle,
-    model_id: int,
-    settings: Flagging,
-) -> None:
-    positions = np.array([place for place in reading.kept_frames if is_new[place]], int)
-    if not len(positions):
-        return
-    headers = reading.headers[positions]
-    kept = [
-        Kept(
-            identity,
-            time_ms,
-            model_id,
-            bundle.class_names[label],
-            confidence,
-            flags,
-            simulated,
-            frame,
-        )
-        for identity, time_ms, (_, label, confidence, flags), simulated, frame in zip(
-            particle_ids(headers),
-            headers["time_ms"].tolist(),
-            reading.verdicts[positions].tolist(),
-            (is_simulated(headers) | bundle.simulated).tolist(),
-            map(reading.kept_frames.__getitem__, positions.tolist()),
-            strict=True,
-        )
-    ]
-    table.add(kept, int(settings.budget_mb * 1e6), settings.samples_per_taxon)
-    flagged = [particle for particle in kept if particle.flags]
-    for start in range(0, len(flagged), PARTICLES_PER_MESSAGE):
-        some = flagged[start : start + PARTICLES_PER_MESSAGE]
-        message = Flagged(describe(some), any(particle.simulated for particle in some))
-        table.announce(msgspec.json.encode(message))
+class Keeper:
+    def __init__(self, table: ParticleTable, pipeline: Pipeline, model_id: int) -> None:
+        self._table, self._bundle, self._model_id = table, pipeline.bundle, model_id
+        self._settings = pipeline.rules.flagging
+
+    def keep(self, reading: Reading, is_new: Array, shift_s: int) -> None:
+        """Times are shifted as the counts were, so that an odd count leads to its particles."""
+        positions = [place for place in reading.kept_frames if is_new[place]]
+        if not positions:
+            return
+        headers, names = reading.headers[positions], self._bundle.class_names
+        kept = [
+            Kept(
+                identity, time_ms, self._model_id, names[label], confidence, flags, simulated, frame
+            )
+            for identity, time_ms, (_, label, confidence, flags), simulated, frame in zip(
+                particle_ids(headers),
+                (headers["time_ms"] + 1000 * shift_s).tolist(),
+                reading.verdicts[positions].tolist(),
+                (is_simulated(headers) | self._bundle.simulated).tolist(),
+                map(reading.kept_frames.__getitem__, positions),
+                strict=True,
+            )
+        ]
+        self._table.add(kept, int(self._settings.budget_mb * 1e6), self._settings.samples_per_taxon)
+        flagged = [particle for particle in kept if particle.flags]
+        for start in range(0, len(flagged), PARTICLES_PER_MESSAGE):
+            some = flagged[start : start + PARTICLES_PER_MESSAGE]
+            message = Flagged(describe(some), any(particle.simulated for particle in some))
+            self._table.announce(msgspec.json.encode(message))
 
 
 def describe(particles: list[Kept]) -> list[FlaggedParticle]:

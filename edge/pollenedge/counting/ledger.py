@@ -1,5 +1,6 @@
 """Book a file's particles into the store, once only and in one transaction."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,14 +12,15 @@ import numpy as np
 from pollenedge.arrays import Array
 from pollenedge.counting import coverage
 from pollenedge.counting.clock import Clock, Placement
-from pollenedge.counting.keeping import keep_particles
+from pollenedge.counting.keeping import Keeper
 from pollenedge.counting.minute import Minute, Quality
 from pollenedge.counting.seen import Sighting, group_by
 from pollenedge.features.extract import ACCEPTED, STATUSES
 from pollenedge.frames.batch import is_simulated
 from pollenedge.frames.layout import FRAMES_PER_MINUTE_CAP
-from pollenedge.frames.names import parse_name
+from pollenedge.frames.names import FileName, parse_name
 from pollenedge.pipeline import Pipeline, Reading
+from pollenedge.settings import Taxon
 from pollenedge.store import Store
 from pollenedge.store.files import FileVersion, Stamp
 from pollenedge.times import MINUTE_S
@@ -40,7 +42,7 @@ class Ledger:
         self, store: Store, pipeline: Pipeline, now: Callable[[], float] = time.time
     ) -> None:
         self._store, self._bundle, self._taxa = store, pipeline.bundle, pipeline.taxa
-        self._instrument, self._flagging = pipeline.rules.instrument, pipeline.rules.flagging
+        self._instrument = pipeline.rules.instrument
         self._clock = Clock(store, self._instrument, now)
         with store.transaction():
             self._model_id = store.models.add(self._bundle.sha256, self._bundle.manifest)
@@ -49,34 +51,31 @@ class Ledger:
             if store.notes.get("clock_settings") != clock:
                 store.notes.put("clock_settings", clock)
                 store.files.forget_held()
+            self._revise_latest_for(pipeline.rules.taxa)
+        self._keeper = Keeper(store.particles, pipeline, self._model_id)
 
     def book(self, file: FileVersion, reading: Reading) -> Booking:
         with self._store.transaction():
             sighting = Sighting(self._store, reading.headers)
-            new = int(sighting.is_new.sum())
-            repeats = len(reading.headers) - new
-            if repeats and not new:
-                self._store.files.put(file)
-                return Booking(repeats=repeats)
             name = parse_name(PurePath(file.key), self._instrument.zone)
+            new = int(sighting.is_new.sum())
+            if self._is_copy(file, name, reading, new):
+                self._store.files.put(file)
+                return Booking(repeats=len(reading.headers))
             placement = self._clock.place(name, reading.headers)
             self._store.files.put(file, placement.stamp)
             if placement.hold_cause:
-                return Booking(hold_cause=placement.hold_cause)
+                if name.number is not None:
+                    Sighting(self._store, reading.headers, held=True).remember()
+                return Booking(hold_cause=placement.hold_cause, mismatch=placement.mismatch)
             sighting.remember()
             quality = _quality(reading, placement)
             for minute, frames, covered_s in _split(reading, placement.stamp, bool(name.minutes)):
                 frames = frames[sighting.is_first_in_file[frames]]
                 self._book_minute(minute, reading, frames, sighting.is_new, covered_s, quality)
-            keep_particles(
-                self._store.particles,
-                reading,
-                sighting.is_new,
-                self._bundle,
-                self._model_id,
-                self._flagging,
-            )
-            return Booking(new, repeats, mismatch=placement.mismatch)
+            self._keeper.keep(reading, sighting.is_new, placement.shift_s)
+            mismatch = placement.mismatch or self._clock.reset_found_late(placement.stamp)
+            return Booking(new, len(reading.headers) - new, mismatch=mismatch)
 
     def pass_over(self, file: FileVersion) -> None:
         """Record a file that holds nothing usable, so that it is not read until it changes."""
@@ -86,6 +85,27 @@ class Ledger:
     def release_held(self) -> bool:
         with self._store.transaction():
             return self._clock.release_held()
+
+    def _revise_latest_for(self, taxa: dict[str, Taxon]) -> None:
+        """`latest` is sent again at every start, and other figures need another revision."""
+        scales = msgspec.json.encode({name: taxon.scale for name, taxon in taxa.items()})
+        if self._store.notes.get("scales") != scales:
+            self._store.notes.put("scales", scales)
+            booked = self._store.minutes.first_and_last()
+            if booked and (newest := self._store.minutes.get(booked[1])):
+                self._store.minutes.put(booked[1], newest)
+
+    def _is_copy(self, file: FileVersion, name: FileName, reading: Reading, new: int) -> bool:
+        """Whether the file's frames are counted, or waiting to be, through another file."""
+        if len(reading.headers) and not new:
+            return True
+        if name.number is not None:
+            return False
+        # A conversion's times may be in another zone, so that its frames look new.
+        stem, suffix = os.path.splitext(file.key)
+        if suffix.lower() == ".json" and self._store.files.has_stamp(stem + ".zip"):
+            return True
+        return bool(new) and not Sighting(self._store, reading.headers, held=True).is_new.any()
 
     def _book_minute(
         self,
@@ -107,9 +127,10 @@ class Ledger:
                 minute.quality.add("overlapping_files")
             minute.absorb(earlier)
             if share_new < 1:  # a more complete version of a file that was booked before
-                minute.covered_s = max(minute.covered_s, covered_s)
-                if not reading.damage:
-                    minute.quality.discard("damaged_frames")
+                replaces = len(frames) == minute.detected
+                minute.covered_s = covered_s if replaces else max(minute.covered_s, covered_s)
+                if replaces:
+                    minute.quality -= {"damaged_frames", "counter_gap"} - quality
         if minute.detected >= _NEAR_CAP:
             minute.quality.add("rate_cap")
         self._store.minutes.put(start, minute)
@@ -151,8 +172,8 @@ def _split(reading: Reading, stamp: Stamp, by_name: bool) -> list[tuple[int, Arr
         everything = np.arange(len(reading.headers))
         return [(stamp.minute, everything, coverage.minute_file_seconds(reading))]
     groups = group_by(reading.headers["time_ms"] // 60_000 * MINUTE_S)
-    seconds = coverage.frame_time_seconds(reading, np.array([start for start, _ in groups]))
-    return [(*group, s) for group, s in zip(groups, seconds.tolist(), strict=True)]
+    seconds = coverage.frame_time_seconds(reading, groups)
+    return [(*group, s) for group, s in zip(groups, seconds, strict=True)]
 
 
 def _quality(reading: Reading, placement: Placement) -> set[Quality]:
@@ -163,6 +184,7 @@ def _quality(reading: Reading, placement: Placement) -> set[Quality]:
         "clock_mismatch": placement.mismatch,
         "clock_corrected": placement.corrected,
         "counter_restart": coverage.counter_restarted(counters),
+        "counter_gap": coverage.frames_skipped(reading.headers),
         "damaged_frames": reading.damage,
     }
     return {mark for mark, found in applies.items() if found}

@@ -10,9 +10,9 @@ from pollenedge.times import MINUTE_S
 Quality = Literal[
     "clock_mismatch",
     "clock_corrected",
+    "counter_gap",
     "counter_restart",
     "damaged_frames",
-    "mixed_models",
     "no_air",
     "overlapping_files",
     "rate_cap",
@@ -31,6 +31,8 @@ class Minute(msgspec.Struct, array_like=True):
     """Only those above zero."""
     unassigned: int = 0
     quality: set[Quality] = set()
+    earlier_model_ids: set[int] = set()
+    """Other models that counted part of this minute."""
 
     @property
     def detected(self) -> int:
@@ -48,5 +50,4 @@ class Minute(msgspec.Struct, array_like=True):
         self.taxa = dict(Counter(earlier.taxa) + Counter(self.taxa))
         self.unassigned += earlier.unassigned
         self.quality |= earlier.quality
-        if earlier.model_id != self.model_id:
-            self.quality.add("mixed_models")
+        self.earlier_model_ids = {earlier.model_id, *earlier.earlier_model_ids} - {self.model_id}

@@ -57,13 +57,14 @@ class Reporter:
         # After a change of model, a class has only the air of the minutes that looked for it.
         volumes: dict[str, float] = {}
         pollen: set[str] = set()
-        for model_id, volume in total.volume_by_model.items():
-            for entry in self._store.models.get(model_id).classes:
+        for model_ids, volume in total.volume_by_models.items():
+            known = {c.name: c for i in model_ids for c in self._store.models.get(i).classes}
+            for entry in known.values():
                 volumes[entry.name] = volumes.get(entry.name, 0) + volume
                 pollen.update([entry.name] * entry.pollen)
-        if len(total.volume_by_model) > 1:
+        if len({i for ids in total.volume_by_models for i in ids}) > 1:
             total.quality.add("mixed_models")
-        volume_m3 = sum(total.volume_by_model.values())
+        volume_m3 = sum(total.volume_by_models.values())
         taxa, total_pollen = self._concentrations(total.taxa, volumes, pollen, volume_m3)
         accepted = total.taxa.total() + total.unassigned
         model = self._store.models.get(total.last_model_id)
@@ -103,15 +104,15 @@ class Reporter:
 
 class _Sum:
     def __init__(self, minutes: Iterable[Minute]) -> None:
-        self.volume_by_model: dict[int, float] = {}
+        self.volume_by_models: dict[tuple[int, ...], float] = {}
         self.rejected: Counter[str] = Counter()
         self.taxa: Counter[str] = Counter()
         self.quality: set[str] = set()
         self.covered_s, self.unassigned, self.simulated, self.last_model_id = 0.0, 0, False, 0
         for minute in minutes:
-            model_id = self.last_model_id = minute.model_id
+            self.last_model_id, ids = minute.model_id, (minute.model_id, *minute.earlier_model_ids)
             volume_m3 = minute.measured_s / MINUTE_S * minute.flow_l_min / 1000
-            self.volume_by_model[model_id] = self.volume_by_model.get(model_id, 0) + volume_m3
+            self.volume_by_models[ids] = self.volume_by_models.get(ids, 0) + volume_m3
             self.rejected.update(minute.rejected)
             self.taxa.update(minute.taxa)
             self.quality |= minute.quality

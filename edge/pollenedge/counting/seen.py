@@ -19,10 +19,10 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)  # odd, with evenly spread bits
 
 
 class Sighting:
-    """The frames of one file, compared with all that the store remembers."""
+    """The frames of one file, compared with all that were counted, or with `held` held aside."""
 
-    def __init__(self, store: Store, headers: Array) -> None:
-        self._store = store
+    def __init__(self, store: Store, headers: Array, *, held: bool = False) -> None:
+        self._store, self._held = store, held
         self._minutes, ms = np.divmod(headers["time_ms"], 60_000)
         hashes = np.zeros(len(headers), np.uint64)
         for field in ("serial", "counter", "crc", "time_ms"):
@@ -35,7 +35,7 @@ class Sighting:
         self.is_new = self.is_first_in_file.copy()
         self._known: dict[int, tuple[Array, bytes]] = {}
         for minute, here in group_by(self._minutes):
-            known = store.minutes.seen_marks(minute)
+            known = store.minutes.seen_marks(minute, held)
             self._known[minute] = here, known
             if known:
                 self.is_new[here] &= ~_is_among(self._marks[here], np.frombuffer(known, _MARK))
@@ -43,7 +43,7 @@ class Sighting:
     def remember(self) -> None:
         for minute, (here, known) in self._known.items():
             if new := self._marks[here[self.is_new[here]]].tobytes():
-                self._store.minutes.put_seen_marks(minute, known + new)
+                self._store.minutes.put_seen_marks(minute, self._held, known + new)
 
 
 def group_by(keys: Array) -> list[tuple[int, Array]]:

@@ -13,6 +13,7 @@ from pollenedge.offline.summary import taxa_table
 from pollenedge.terminal import SIMULATED_NOTICE
 
 _RECENT_LINES = 3
+_OTHER_LINES = 16  # all but the classes, so that the mosquitto_sub line stays in sight
 
 
 class View:
@@ -33,26 +34,30 @@ class View:
     def receive(self, message: MQTTMessage) -> None:
         if message.topic.endswith("/status"):
             self.status = message.payload.decode()
-            self._show(f"{message.topic}  {self.status}")
+            self._show(message.topic, self.status)
         elif message.topic.endswith("/counts/1m"):
-            self._show(f"{message.topic}  {_describe(_decode(message))}")
+            self._show(message.topic, _describe(_decode(message)))
         elif message.topic.endswith("/counts/1h"):
             self._hour = _decode(message)
         if self._out.is_terminal:
             self._live.update(self._picture(), refresh=True)
 
-    def _show(self, line: str) -> None:
-        self._recent.append(line)
+    def _show(self, topic: str, text: str) -> None:
+        self._recent.append(f"{topic.split('/', 2)[2]}  {text}")
         if not self._out.is_terminal:
-            self._out.print(line)
+            self._out.print(f"{topic}  {text}")
 
     def _picture(self) -> RenderableType:
         parts: list[RenderableType] = [
-            Text(line, no_wrap=True, overflow="ellipsis") for line in self._recent
+            Text(line if len(line) < self._out.width else line.rpartition(": ")[0], no_wrap=True)
+            for line in self._recent
         ]
         if hour := self._hour:
             title = f"\nHour from {hour.start}, {hour.covered_s / 60:.0f} min measured"
-            parts += [Text(title, style="bold"), taxa_table(hour)]
+            parts += [
+                Text(title, style="bold"),
+                taxa_table(hour, max(self._out.height - _OTHER_LINES, 3)),
+            ]
             if hour.simulated:
                 parts.insert(0, Text(SIMULATED_NOTICE, style="bold yellow"))
         return Group(*parts)
@@ -68,6 +73,6 @@ def _describe(counts: Counts) -> str:
     marks = ["simulated"] * counts.simulated + counts.quality
     return (
         f"{counts.start}  {counts.detected} detected, {counts.accepted} accepted"
+        + (f" [{', '.join(marks)}]" if marks else "")
         + (f": {seen}" if seen else "")
-        + (f"  [{', '.join(marks)}]" if marks else "")
     )

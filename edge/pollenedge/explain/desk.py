@@ -12,7 +12,7 @@ from pollenedge.errors import FileError
 from pollenedge.explain.explainer import Explainer
 from pollenedge.explain.explanation import Explanation, RequestError
 from pollenedge.explain.requests import Request, encode_error
-from pollenedge.frames.batch import header_from_id
+from pollenedge.frames.batch import header_from_id, iso_times
 from pollenedge.model.archive import archived_path
 from pollenedge.model.bundle import Bundle, load_bundle
 from pollenedge.store import open_store
@@ -44,10 +44,12 @@ class Desk:
                 if header is None or Sighting(store, header).is_new[0]:
                     raise RequestError("unknown_particle", "this station has seen no such particle")
                 raise RequestError(
-                    "expired", "the particle was counted but is not kept; explain it from its file"
+                    "expired",
+                    "the particle was seen, but never flagged or no longer kept; its file has it",
                 )
             explainer = self._explainer(store.models.get(kept.model_id).sha256)
-        return explainer.explain(kept.id, kept.frame, kept.flags, request.target, request.steps)
+        found = explainer.explain(kept.id, kept.frame, kept.flags, request.target, request.steps)
+        return msgspec.structs.replace(found, time=iso_times([kept.time_ms])[0])
 
     def _load_explainer(self, sha256: str) -> Explainer:
         try:

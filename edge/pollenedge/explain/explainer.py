@@ -42,7 +42,7 @@ class Explainer:
         features = extract_features(frames, self.bundle.manifest.recipe)
         if features.status[0] != ACCEPTED:
             reason = STATUSES[features.status[0]]
-            raise RequestError("rejected", f"the filter rejected it ({reason}), so it has no label")
+            raise RequestError("rejected", f"it has no label, as the filter found {reason}")
 
         particle = features.inputs
         prediction = self.bundle.predict(particle)

@@ -16,7 +16,7 @@ class RequestError(PollenedgeError):
         self.code, self.message = code, message
 
     def __str__(self) -> str:
-        return f"{self.message} ({self.code})"
+        return f"{self.code}: {self.message}"
 
 
 class ClassProbability(msgspec.Struct):

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 import deflate
 
 from pollenedge.errors import FileError
+from pollenedge.frames.batch import Damage
 
 MAX_RAW_BYTES = 256 * 2**20
 """Six times the largest minute seen. It bounds a .raw, a zip, and what a zip unpacks to."""
@@ -22,17 +23,18 @@ _PLAUSIBLE_RATIO = 8  # real minutes unpack to two or three times their size
 _CHUNK = 2**14
 
 
-def unzip(path: Path, archive: bytes) -> tuple[bytes | bytearray, str | None]:
+def unzip(path: Path, archive: bytes) -> tuple[bytes | bytearray, Damage | None]:
     """Return the bytes of the .raw in `archive`, and what is wrong with the zip, if anything."""
     try:
         members = zipfile.ZipFile(io.BytesIO(archive)).infolist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         # The directory comes last, so a zip that was cut short has none.
-        return _unpack(path, archive, None), "the zip is cut short"
+        return _unpack(path, archive, None), Damage("zip", "it is cut short", 0, cut_short=True)
     member = _only_raw(path, members)
     raw = _unpack(path, archive, member)
-    intact = len(raw) == member.file_size and deflate.crc32(raw) == member.CRC
-    return raw, None if intact else "the zip fails its checksum"
+    if len(raw) == member.file_size and deflate.crc32(raw) == member.CRC:
+        return raw, None
+    return raw, Damage("zip", "it fails its checksum", 0, cut_short=len(raw) < member.file_size)
 
 
 def _only_raw(path: Path, members: list[zipfile.ZipInfo]) -> zipfile.ZipInfo:
@@ -42,7 +44,7 @@ def _only_raw(path: Path, members: list[zipfile.ZipInfo]) -> zipfile.ZipInfo:
 
     raws = list(filter(is_raw, members))
     if len(raws) != 1:
-        raise FileError(path, f"a minute zip holds one .raw, this one {len(raws)}; unpack it first")
+        raise FileError(path, f"a minute zip holds one .raw, but this one holds {len(raws)}")
     return raws[0]
 
 

@@ -51,10 +51,10 @@ def _batches(path: Path, file: BinaryIO, zone: tzinfo) -> Iterator[Frames]:
     return _with_zip_fault(parse_frames(raw), fault) if fault else parse_frames(raw)
 
 
-def _with_zip_fault(batches: Iterator[Frames], fault: str) -> Iterator[Frames]:
-    """Name the zip's fault first in the last batch. Its frames may have ended early."""
+def _with_zip_fault(batches: Iterator[Frames], fault: Damage) -> Iterator[Frames]:
+    """Name the zip's fault first in the last batch."""
     last = next(batches, Frames(b"", np.empty(0, HEADERS)))
     for frames in batches:
         yield last
         last = frames
-    yield replace(last, damage=(Damage("zip", fault, 0, cut_short=True), *last.damage))
+    yield replace(last, damage=(fault, *last.damage))

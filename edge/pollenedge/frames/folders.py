@@ -21,11 +21,16 @@ def list_folder(folder: Path) -> tuple[list[str], list[str]]:
                 files.append(entry.name)
             elif entry.is_dir() and not _leads_back_up(entry, folder):
                 folders.append(entry.name)
-    return sorted(files), sorted(folders)
+    return sorted(files, key=reading_order), sorted(folders)
+
+
+def reading_order(name: str) -> tuple[bool, str]:
+    """The instrument's own zips come first, since the first booking of a frame stands."""
+    return not (name.startswith("D_") and name.lower().endswith(".zip")), name
 
 
 def walk_files(path: Path, depth: int = 0) -> Iterator[Path]:
-    """Yield `path` if it is a file, or else the instrument files below it, in name order."""
+    """Yield `path` if it is a file, or else the instrument files below it."""
     if not path.is_dir():
         yield path
         return

@@ -23,6 +23,7 @@ _BLOCK = 2**20
 
 _LIST_START = re.compile(rb'\A\s*\[|"Data"\s*:\s*\[')
 _SERIAL = re.compile(rb'"Serial"\s*:\s*"?(\d{1,10})')
+_FLUORESCENCE = re.compile(rb'"(spectr|life)[^"]{0,20}"\s*:\s*\[', re.IGNORECASE)
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)\.?(\d*)(Z|[+-]\d\d:?\d\d)?")
 
 _Signal = Annotated[list[int], msgspec.Meta(min_length=256, max_length=256)]
@@ -148,8 +149,8 @@ def _to_frame(text: bytes, serial: int, zone: tzinfo) -> tuple[bytes, tuple[int,
     fluorescence = None
     if particle.spectrometer and particle.lifetime:
         fluorescence = array("i", particle.spectrometer), array("h", particle.lifetime)
-    elif particle.spectrometer or particle.lifetime:
-        raise ValueError("it has only one of Spectrometer and Lifetime")
+    elif _FLUORESCENCE.search(text):  # or a misspelt key would turn pollen into a measured zero
+        raise ValueError('its fluorescence needs both "Spectrometer" and "Lifetime", spelt so')
     time_ms = parse_timestamp(particle.timestamp, zone)
     frame = encode_frame(serial, time_ms, 0, array("I", image), fluorescence)
     crc, _ = layout.FOOTER.unpack_from(frame, len(frame) - layout.FOOTER.size)

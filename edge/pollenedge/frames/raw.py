@@ -46,7 +46,8 @@ def parse_frames(data: bytes | bytearray) -> Iterator[Frames]:
             false_starts += tried
             typical_size = position // index if index else None
             lost = _lost_frames(resume - position, tried, typical_size, previous, following)
-            damage.append(Damage(f"byte {position}", str(error), lost, following is None))
+            cut_short = following is None and not data.endswith(layout.END_MAGIC)
+            damage.append(Damage(f"byte {position}", str(error), lost, cut_short))
             stretches.append(view[stretch_start:position])
             position = stretch_start = resume
             index += lost

@@ -8,7 +8,7 @@ from pollenedge.model.bundle import Bundle
 from pollenedge.model.manifest import MANIFEST_FILE
 from pollenedge.versioned import new_folder
 
-_FOLDER = "kept-models"
+_FOLDER = ".kept-models"  # hidden, so that a source which contains it passes it over
 
 
 def archived_path(state_dir: Path, sha256: str) -> Path:

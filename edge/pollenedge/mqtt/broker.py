@@ -47,7 +47,7 @@ class Broker:
         if settings.password_file:
             password = settings.password_file.read_text("utf-8-sig", "replace").rstrip("\r\n")
         port = url.port or MQTT_PORTS[url.scheme]
-        protocols = _PROTOCOLS[settings.protocol]
+        protocols = _PROTOCOLS[str(settings.protocol)]
         return cls(url.hostname or "", port, protocols, tls, settings.username, password)
 
     def __str__(self) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from pollenedge.counting.ledger import Ledger
 from pollenedge.counting.report import Counts, Reporter
 from pollenedge.errors import FileError
-from pollenedge.frames.folders import walk_files
+from pollenedge.frames.folders import reading_order, walk_files
 from pollenedge.offline.tables import ParticlesTable
 from pollenedge.pipeline import Particles, Pipeline, collect
 from pollenedge.store import Store
@@ -33,7 +34,11 @@ class FileTotals:
 
 def named_files(paths: list[Path]) -> Iterator[tuple[Path, str]]:
     """Each file with its name in the tables: its path below the folder given, or its own name."""
-    for root in paths:
+    # A shell's * puts the converter's JSON just before the zip that it was made from.
+    namesakes = (group for _, group in groupby(paths, lambda path: (path.parent, path.stem)))
+    for root in (
+        p for group in namesakes for p in sorted(group, key=lambda p: reading_order(p.name))
+    ):
         for path in walk_files(root):
             yield path, path.name if path == root else str(path.relative_to(root))
 

@@ -41,10 +41,10 @@ def print_summary(out: Console, totals: FileTotals, counts: Counts | None) -> No
     out.print(taxa_table(counts))
 
 
-def taxa_table(counts: Counts) -> Table:
+def taxa_table(counts: Counts, most: int | None = None) -> Table:
     """The classes that were seen, most common first, and the pollen total."""
     table = plain_table("Class", "Count", "Per m³", "95% interval")
-    for name, taxon in sorted(counts.taxa.items(), key=lambda item: -item[1].count):
+    for name, taxon in sorted(counts.taxa.items(), key=lambda item: -item[1].count)[:most]:
         if taxon.count:
             table.add_row(name, *_figures(taxon))
     table.add_row("Total pollen", *_figures(counts.total_pollen), style="bold")

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
 
+_SHORTLY = 60  # running numbers
 _STAMP = "serial, number, minute, last_counter, held"
 
 
@@ -56,12 +57,18 @@ class FileTable:
         rows = self._db.execute(query, [os.fsencode(folder)])
         return {os.fsdecode(name): (size, mtime_ns) for name, size, mtime_ns in rows}
 
-    def stamp_of(self, number: int, serial: int | None) -> Stamp | None:
-        """The booked or held file with this number, of this instrument or, with None, of any."""
-        same = "number = ?1 AND (?2 IS NULL OR serial = ?2)"
+    def has_stamp(self, key: str) -> bool:
+        """Whether this file was booked or held."""
+        query = "SELECT 1 FROM files WHERE folder = ? AND name = ? AND minute IS NOT NULL"
+        return self._db.execute(query, _split_key(key)).fetchone() is not None
+
+    def just_before(self, number: int, serial: int | None) -> Stamp | None:
+        """The nearest booked or held file shortly before, of this instrument or else of any."""
+        same = f"number BETWEEN ?1 - {_SHORTLY} AND ?1 - 1 AND (?2 IS NULL OR serial = ?2)"
         row = self._db.execute(
             f"SELECT {_STAMP} FROM files WHERE {same} AND held IS NULL UNION ALL "
-            f"SELECT {_STAMP} FROM files WHERE {same} AND held IS NOT NULL LIMIT 1",
+            f"SELECT {_STAMP} FROM files WHERE {same} AND held IS NOT NULL "
+            "ORDER BY number DESC LIMIT 1",
             [number, serial],
         ).fetchone()
         return Stamp(*row) if row else None

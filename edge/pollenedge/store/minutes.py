@@ -11,6 +11,7 @@ from pollenedge.counting.minute import Minute
 from pollenedge.store.notes import Notes
 from pollenedge.times import PERIODS_S, period_start
 
+_SEEN = ("seen", "seen_held")
 _decode_minute = msgspec.json.Decoder(Minute).decode
 
 
@@ -24,6 +25,7 @@ class MinuteTable:
     SCHEMA = """
     CREATE TABLE minutes (start INTEGER PRIMARY KEY, revision INTEGER, tally BLOB);
     CREATE TABLE seen (minute INTEGER PRIMARY KEY, marks BLOB);
+    CREATE TABLE seen_held (minute INTEGER PRIMARY KEY, marks BLOB);
     CREATE TABLE outbox (
         start INTEGER, period TEXT, revision INTEGER, PRIMARY KEY (start, period)
     ) WITHOUT ROWID;
@@ -65,12 +67,13 @@ class MinuteTable:
         ).fetchone()
         return None if first is None else (first, last)
 
-    def seen_marks(self, minute: int) -> bytes:
-        row = self._db.execute("SELECT marks FROM seen WHERE minute = ?", [minute]).fetchone()
+    def seen_marks(self, minute: int, held: bool) -> bytes:
+        query = f"SELECT marks FROM {_SEEN[held]} WHERE minute = ?"
+        row = self._db.execute(query, [minute]).fetchone()
         return bytes(row[0]) if row else b""
 
-    def put_seen_marks(self, minute: int, marks: bytes) -> None:
-        self._db.execute("REPLACE INTO seen VALUES (?, ?)", [minute, marks])
+    def put_seen_marks(self, minute: int, held: bool, marks: bytes) -> None:
+        self._db.execute(f"REPLACE INTO {_SEEN[held]} VALUES (?, ?)", [minute, marks])
 
     def unsent(self, limit: int) -> list[Unsent]:
         query = "SELECT start, period, revision FROM outbox ORDER BY start LIMIT ?"

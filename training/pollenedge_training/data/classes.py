@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pollenedge.errors import PollenedgeError, nearest_hint
 from pollenedge.model.manifest import ModelClass
 
-_NUMBER_IN_FRONT = re.compile(r"^\d+\s*[-_.):\s]\s*(?=\D)")
+_NUMBER_IN_FRONT = re.compile(r"^\d+\s*[-_.,;):\s]\s*(?=\D)")
 _NOT_POLLEN = re.compile(
     r"\b(starch|spores?|fung(i|us|al)|background|dust|debris|soot|droplets?|no[nt]?.?pollen)\b",
     re.IGNORECASE,

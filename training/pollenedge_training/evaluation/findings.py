@@ -58,7 +58,7 @@ def warnings(result: Evaluation) -> list[str]:
         result.other_instrument or len(result.per_class) == len(result.classes)
     ):
         lines.append(
-            f"The model loses {100 * loss:.0f} points against the {result.own_balanced_accuracy:.1%} "
+            f"The model loses {100 * loss:.0f} points against {result.own_balanced_accuracy:.1%} "
             "on its own held-out particles. Fine-tune it here with `pollenedge train --from`."
         )
     if (result.drift or 0) > _NOTABLE_DRIFT:
