@@ -21,10 +21,15 @@ _STYLE: Any = {
 }
 
 
-def plot(draw: Callable[[Axes], None]) -> str:
-    """Return a data URL of the picture that `draw` makes."""
+def picture(draw: Callable[[Figure], None], width_in: float, height_in: float) -> str:
+    """Return a data URL of the figure that `draw` fills."""
     with matplotlib.rc_context(_STYLE):
-        figure, svg = Figure(figsize=(5.2, 3.4), layout="constrained"), io.BytesIO()
-        draw(figure.subplots())
+        figure, svg = Figure(figsize=(width_in, height_in), layout="constrained"), io.BytesIO()
+        draw(figure)
         figure.savefig(svg, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def plot(draw: Callable[[Axes], None]) -> str:
+    """A picture of one panel, half a page wide."""
+    return picture(lambda figure: draw(figure.subplots()), 5.2, 3.4)

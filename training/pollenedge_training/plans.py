@@ -62,7 +62,7 @@ FINE_TUNING = Schedule(learning_rate=1e-3, batch=32, epochs=30)
 
 PRESETS: dict[str, dict[str, Plan]] = {
     "fusion": {
-        "default": Plan(FusionSpec(block_dropout=0.0, head_dropout=0.3)),
+        "default": Plan(FusionSpec(block_dropout=0.1, head_dropout=0.3)),
         "small": Plan(SMALL_FUSION, schedule=Schedule(learning_rate=6e-3)),
         "paper": Plan(
             FusionSpec(),

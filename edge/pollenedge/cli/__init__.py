@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from pollenedge.cli import classify, explain, flagged, models, simulate, station, training
+from pollenedge.cli import audit, classify, explain, flagged, models, simulate, station, training
 from pollenedge.errors import PollenedgeError
 
 
@@ -16,7 +16,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for module in (station, classify, flagged, explain, simulate, training, models):
+    for module in (station, classify, flagged, explain, simulate, training, audit, models):
         module.add_commands(commands)
     return parser
 

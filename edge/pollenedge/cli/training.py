@@ -1,28 +1,26 @@
 """`train`, `tune` and `evaluate`."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from statistics import mean
 from typing import TYPE_CHECKING
 
 from pollenedge.cli.common import (
     Commands,
-    Handler,
-    add_command,
     require_train_extra,
     share,
     whole_number,
 )
+from pollenedge.cli.data import add_with_data, data_choice
 from pollenedge.cli.models import add_not_pollen
 from pollenedge.errors import PollenedgeError
 
 if TYPE_CHECKING:
-    from pollenedge_training.data.labelled import DataChoice
     from pollenedge_training.plans import Plan
 
 
 def add_commands(commands: Commands) -> None:
-    parser = _add_with_data(commands, "train", train, "RUN")
+    parser = add_with_data(commands, "train", train, "RUN")
     parser.add_argument("--network", choices=["fusion", "multi-input"], help="(default: fusion)")
     parser.add_argument("--preset", choices=["default", "small", "paper", "paper-tuned"])
     parser.add_argument("--tuned", type=Path, metavar="DIR", help="use what `tune` found")
@@ -49,7 +47,7 @@ def add_commands(commands: Commands) -> None:
     add_not_pollen(parser)
     _add_seed_and_device(parser)
 
-    parser = _add_with_data(commands, "tune", tune, "DIR")
+    parser = add_with_data(commands, "tune", tune, "DIR")
     for option, default, meaning in (
         ("--trials", 30, "for each extractor, earlier ones included"),
         ("--epochs", 8, "of a trial"),
@@ -61,7 +59,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--storage", metavar="URL", help="an Optuna database shared by machines")
     _add_seed_and_device(parser)
 
-    parser = _add_with_data(commands, "evaluate", evaluate, "DIR")
+    parser = add_with_data(commands, "evaluate", evaluate, "DIR")
     parser.add_argument(
         "--model",
         type=Path,
@@ -73,37 +71,9 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--include-trained-on", action="store_true", help="which flatters it")
 
 
-def _add_with_data(commands: Commands, name: str, handler: Handler, out: str) -> ArgumentParser:
-    parser = add_command(commands, name, handler)
-    parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="labelled folders")
-    parser.add_argument("--out", type=Path, required=True, metavar=out)
-    parser.add_argument(
-        "--rename", type=_renaming, action="append", default=[], metavar="OLD=NEW", help="or merge"
-    )
-    parser.add_argument("--drop", action="append", default=[], metavar="CLASS")
-    parser.add_argument("--cache", type=Path, metavar="DIR", help="(default: ~/.cache/pollenedge)")
-    return parser
-
-
 def _add_seed_and_device(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=whole_number(0), default=0, metavar="N")
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
-
-
-def _renaming(text: str) -> tuple[str, str]:
-    old, _, new = (part.strip() for part in text.partition("="))
-    if not old or not new or not new.isprintable():
-        raise ArgumentTypeError("expected OLD=NEW, such as 'Dactylis=Poaceae'")
-    return old, new
-
-
-def _data(args: Namespace) -> "DataChoice":
-    from pollenedge_training.data.labelled import DataChoice
-
-    for folder in args.data:
-        if args.out.resolve().is_relative_to(folder.resolve()):
-            raise PollenedgeError(f"--out inside {folder} would be read as a class next time")
-    return DataChoice(args.data, dict(args.rename), args.drop, args.cache)
 
 
 def train(args: Namespace) -> None:
@@ -135,7 +105,7 @@ def train(args: Namespace) -> None:
         parent,
         args.device,
     )
-    runs = train(_data(args), args.out, job, console().print)
+    runs = train(data_choice(args), args.out, job, console().print)
     if summary := write_summary(runs, args.out):
         print(f"Balanced accuracy on the test particles: {mean(summary.balanced_accuracies):.1%}")
     if runs[0].simulated:
@@ -175,7 +145,7 @@ def tune(args: Namespace) -> None:
         args.storage,
         args.device,
     )
-    tune(_data(args), args.out, search, console().print)
+    tune(data_choice(args), args.out, search, console().print)
     print(f"Next: pollenedge train DATA --tuned {args.out} --seed {args.seed} --out RUN")
 
 
@@ -185,5 +155,5 @@ def evaluate(args: Namespace) -> None:
     from pollenedge.terminal import console
     from pollenedge_training.evaluation.report import write_report
 
-    write_report(_data(args), args.model, args.out, args.include_trained_on, console().print)
+    write_report(data_choice(args), args.model, args.out, args.include_trained_on, console().print)
     print(f"Wrote {args.out / 'report.html'} and metrics.json")

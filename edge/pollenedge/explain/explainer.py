@@ -1,15 +1,13 @@
 """Explain one frame with one model: the implementation behind every way to ask."""
 
-import zlib
-
 import numpy as np
 
-from pollenedge.arrays import Array, Inputs
+from pollenedge.arrays import Inputs
 from pollenedge.errors import nearest_hint
 from pollenedge.explain.explanation import ClassProbability, Explanation, RequestError, Uncertainty
 from pollenedge.explain.gradients import MAX_STEPS, TOLERANCE, IntegratedGradients
+from pollenedge.explain.variations import entropy, votes_of_variations
 from pollenedge.explain.words import strongest_features, verdict
-from pollenedge.features.augment import augment
 from pollenedge.features.axes import input_axes
 from pollenedge.features.extract import ACCEPTED, STATUSES, extract_features
 from pollenedge.flags import flag_names
@@ -18,7 +16,6 @@ from pollenedge.frames.raw import parse_frames
 from pollenedge.model.bundle import Bundle
 from pollenedge.model.manifest import ModelName
 
-AUGMENTATIONS = 21
 _TOP_CLASSES = 5
 _FEATURES = 10
 
@@ -54,7 +51,7 @@ class Explainer:
         top = [classes[index] for index in ranked[:_TOP_CLASSES]]
         explained = classes[names.index(target)] if target is not None else top[0]
         attribution = self._gradients.attribute(particle, names.index(explained.label), steps)
-        votes = self._votes_of_variations(particle)
+        votes = votes_of_variations(self.bundle, particle)
         totals = {name: float(array.sum()) for name, array in attribution.by_input.items()}
         strongest = strongest_features(
             attribution.by_input, particle, self._axes, explained.label, _FEATURES
@@ -79,7 +76,7 @@ class Explainer:
             top_classes=top,
             modality_shares=_shares(attribution.by_input),
             modality_totals=totals,
-            uncertainty=Uncertainty(float(prediction.epistemic[0]), _entropy(votes)),
+            uncertainty=Uncertainty(float(prediction.epistemic[0]), entropy(votes)),
             log_probability=attribution.output,
             baseline_log_probability=attribution.baseline_output,
             steps=attribution.steps,
@@ -92,19 +89,7 @@ class Explainer:
             attributions={name: array.tolist() for name, array in attribution.by_input.items()},
         )
 
-    def _votes_of_variations(self, particle: Inputs) -> Array:
-        """The share of augmented copies that get each label. The signals seed the draw."""
-        rng = np.random.default_rng(zlib.crc32(particle["spectrum"].tobytes()))
-        copies = {name: array.repeat(AUGMENTATIONS, axis=0) for name, array in particle.items()}
-        labels = self.bundle.predict(augment(copies, rng)).probabilities.argmax(axis=1)
-        return np.bincount(labels, minlength=len(self.bundle.class_names)) / AUGMENTATIONS
-
 
 def _shares(attributions: Inputs) -> dict[str, float]:
     sizes = {name: float(np.abs(array).sum()) for name, array in attributions.items()}
     return {name: size / (sum(sizes.values()) or 1) for name, size in sizes.items()}
-
-
-def _entropy(shares: Array) -> float:
-    present = shares[shares > 0]
-    return float((present * np.log(1 / present)).sum())

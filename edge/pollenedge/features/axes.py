@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from pollenedge.arrays import Array
 from pollenedge.features.lifetime import WINDOW
 from pollenedge.features.recipe import Recipe
 from pollenedge.features.scattering import KEPT_ANGLES, STEPS
@@ -12,6 +14,27 @@ from pollenedge.frames import layout
 
 Axes = dict[str, dict[str, list[Any]]]
 """For each input, its dimensions in order: a name with the unit, and a value for each index."""
+
+AXIS_TITLES = {
+    "delay_ns": "After the flash (ns)",
+    "wavelength_nm": "Wavelength (nm)",
+    "band_nm": "Band (nm)",
+    "ns_from_peak": "Time from the peak (ns)",
+    "ns": "Time in the record (ns)",
+    "angle_deg": "Angle (°)",
+    "steps_from_centre": "Time from the centre of the passage (steps)",
+}
+
+
+def in_physical_order(values: ArrayLike, dimensions: dict[str, list[Any]]) -> Array:
+    """Sort one input's array out of the order that the network takes."""
+    orders = [sorted(range(len(axis)), key=axis.__getitem__) for axis in dimensions.values()]
+    return np.asarray(values)[np.ix_(*orders)]
+
+
+def axis_labels(axis: list[Any]) -> list[str]:
+    """In physical order."""
+    return ["–".join(f"{end:.0f}" for end in np.atleast_1d(value)) for value in sorted(axis)]
 
 
 def input_axes(recipe: Recipe) -> Axes:

@@ -69,9 +69,20 @@ def find_classes(folder: Path) -> dict[str, list[Path]]:
     return classes
 
 
-def load_set(folder: Path, recipe: Recipe, cache: Path, tell: Callable[[str], None]) -> CachedSet:
-    """Read `folder`, unless the cache has it as it is now."""
-    classes = find_classes(folder.resolve())
+def has_classes(folder: Path, names: list[str]) -> bool:
+    """Whether `folder` is laid out as a labelled set with any of these classes."""
+    files, folders = list_folder(folder) if folder.is_dir() else ([], [])
+    found = [*folders, *(name[:-5] for name in files if name.lower().endswith(".json"))]
+    return bool({class_name(name).casefold() for name in found} & {n.casefold() for n in names})
+
+
+def load_set(
+    folder: Path, recipe: Recipe, cache: Path, tell: Callable[[str], None], labelled: bool
+) -> CachedSet:
+    """Read `folder`, unless the cache has it as it is now. Unlabelled, it is one class."""
+    classes = (
+        find_classes(folder.resolve()) if labelled else {"all": list(walk_files(folder.resolve()))}
+    )
     files = [(label, path) for label, paths in classes.items() for path in paths]
     state = [
         (label, os.fsencode(path), path.stat().st_size, path.stat().st_mtime_ns)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,6 +32,8 @@ class DataChoice:
     """Classes renamed to the same name are merged."""
     dropped: Sequence[str] = ()
     cache: Path | None = None
+    excluded: Set[int] = frozenset()
+    """Fingerprints of particles to leave out."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,11 @@ class LabelledSet:
         content = self.particles["fingerprint"].tobytes() + self.labels.tobytes()
         return hashlib.sha256(content + "\n".join(self.classes).encode()).hexdigest()
 
+    def labels_as(self, classes: list[str]) -> Array:
+        """Each particle's label among other classes, matched by name; -1 where there is none."""
+        places = {name.casefold(): place for place, name in enumerate(classes)}
+        return np.array([places.get(name.casefold(), -1) for name in self.classes])[self.labels]
+
     def inputs(self, rows: Array) -> Inputs:
         wanted, records = self.particles[rows], np.empty(len(rows), self._features[0].dtype)
         for number, features in enumerate(self._features):
@@ -75,9 +82,11 @@ class LabelledSet:
         return np.concatenate([function(self.inputs(rows[i : i + batch])) for i in starts])
 
 
-def read_labelled(choice: DataChoice, recipe: Recipe, tell: Callable[[str], None]) -> LabelledSet:
+def read_labelled(
+    choice: DataChoice, recipe: Recipe, tell: Callable[[str], None], *, labelled: bool = True
+) -> LabelledSet:
     cache = choice.cache or default_cache()
-    sets = [load_set(folder, recipe, cache, tell) for folder in choice.folders]
+    sets = [load_set(folder, recipe, cache, tell, labelled) for folder in choice.folders]
     names = _final_names([name for cached in sets for name in cached.classes], choice)
     classes = sorted(set(names.values()))
     statuses: dict[str, Counter[str]] = {name: Counter() for name in classes}
@@ -93,7 +102,16 @@ def read_labelled(choice: DataChoice, recipe: Recipe, tell: Callable[[str], None
                 statuses[name].update(recording.statuses)
                 recordings.append(recording)
         parts.append(_rows(cached, number, np.array(labels, int), np.array(places, int)))
-    particles = _without_repeats(np.concatenate(parts), classes, statuses)
+    particles = np.concatenate(parts)
+    left_out = {
+        "repeat": _repeats(particles),
+        "excluded": np.isin(particles["fingerprint"], np.array(list(choice.excluded), np.uint64)),
+    }
+    left_out["excluded"] &= ~left_out["repeat"]
+    for reason, marked in left_out.items():
+        for label, count in Counter(particles["label"][marked].tolist()).items():
+            statuses[classes[label]].update({"accepted": -count, reason: count})
+    particles = particles[~(left_out["repeat"] | left_out["excluded"])]
     return LabelledSet(classes, recordings, particles, statuses, [c.features for c in sets])
 
 
@@ -119,13 +137,11 @@ def _rows(cached: CachedSet, number: int, labels: Array, places: Array) -> Array
     return rows[rows["label"] >= 0]
 
 
-def _without_repeats(rows: Array, classes: list[str], statuses: dict[str, Counter[str]]) -> Array:
+def _repeats(rows: Array) -> Array:
     """A zip beside its JSON would otherwise put one particle on both sides of a split."""
-    is_first = np.zeros(len(rows), bool)
-    is_first[np.unique(rows["fingerprint"] + rows["label"].astype(np.uint64), True)[1]] = True
-    for label, repeats in Counter(rows["label"][~is_first].tolist()).items():
-        statuses[classes[label]].update(accepted=-repeats, repeat=repeats)
-    return rows[is_first]
+    repeats = np.ones(len(rows), bool)
+    repeats[np.unique(rows["fingerprint"] + rows["label"].astype(np.uint64), True)[1]] = False
+    return repeats
 
 
 def describe_filter(statuses: Counter[str]) -> str:

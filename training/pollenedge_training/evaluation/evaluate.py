@@ -86,10 +86,12 @@ def evaluate(
         read_labelled(choice, bundle.manifest.recipe, tell),
         bundle.manifest.provenance,
     )
-    known = {name.casefold(): label for label, name in enumerate(bundle.class_names)}
-    as_model = np.array([known.get(name.casefold(), -1) for name in data.classes])
+    known, as_model = (
+        {name.casefold() for name in bundle.class_names},
+        data.labels_as(bundle.class_names),
+    )
     rows, trained_on = _choose_rows(bundle, data, as_model, include_trained_on)
-    labels = as_model[data.labels[rows]]
+    labels = as_model[rows]
     outputs, by_heads = _infer(bundle, data, rows)
     probabilities, predicted = outputs.probabilities, outputs.probabilities.argmax(axis=1)
 
@@ -108,7 +110,7 @@ def evaluate(
         includes_trained_on=include_trained_on and bool(trained_on),
         filter={name: dict(statuses) for name, statuses in data.statuses.items()},
         classes=bundle.class_names,
-        not_in_model=[name for name, c in zip(data.classes, as_model, strict=True) if c < 0],
+        not_in_model=[name for name in data.classes if name.casefold() not in known],
         scores=overall,
         intervals=intervals,
         per_class={
@@ -141,7 +143,7 @@ def evaluate(
 def _choose_rows(
     bundle: Bundle, data: LabelledSet, as_model: Array, include_trained_on: bool
 ) -> tuple[Array, int | None]:
-    usable, trained_on = as_model[data.labels] >= 0, None
+    usable, trained_on = as_model >= 0, None
     if not usable.any():
         raise PollenedgeError(
             f"no particle of a class that the model knows passes the filter; the data has "

@@ -1,0 +1,42 @@
+"""The arguments of commands that read labelled sets."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pollenedge.cli.common import Commands, Handler, add_command
+from pollenedge.errors import PollenedgeError
+
+if TYPE_CHECKING:
+    from pollenedge_training.data.labelled import DataChoice
+
+
+def add_with_data(commands: Commands, name: str, handler: Handler, out: str) -> ArgumentParser:
+    parser = add_command(commands, name, handler)
+    parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="labelled folders")
+    parser.add_argument("--out", type=Path, required=True, metavar=out)
+    parser.add_argument(
+        "--rename", type=_renaming, action="append", default=[], metavar="OLD=NEW", help="or merge"
+    )
+    parser.add_argument("--drop", action="append", default=[], metavar="CLASS")
+    parser.add_argument("--exclude", type=Path, metavar="FILE", help="a suspects.csv from `audit`")
+    parser.add_argument("--cache", type=Path, metavar="DIR", help="(default: ~/.cache/pollenedge)")
+    return parser
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    old, _, new = (part.strip() for part in text.partition("="))
+    if not old or not new or not new.isprintable():
+        raise ArgumentTypeError("expected OLD=NEW, such as 'Dactylis=Poaceae'")
+    return old, new
+
+
+def data_choice(args: Namespace) -> "DataChoice":
+    from pollenedge_training.data.exclusions import read_exclusions
+    from pollenedge_training.data.labelled import DataChoice
+
+    for folder in args.data:
+        if args.out.resolve().is_relative_to(folder.resolve()):
+            raise PollenedgeError(f"--out inside {folder} would be read as a class next time")
+    excluded = read_exclusions(args.exclude) if args.exclude else set()
+    return DataChoice(args.data, dict(args.rename), args.drop, args.cache, excluded)

@@ -1,0 +1,88 @@
+"""Tables of numbers as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from pollenedge.errors import FileError
+
+MAX_BYTES = 32 * 2**20
+
+_NUMBER = re.compile(r"[+-]?(?=[.,]?[0-9])[0-9.,]+(?:[eE][+-]?[0-9]{1,2})?")
+_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # 1,234: either reading fits
+_MISSING = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null"}
+_NOT_DIGITS = str.maketrans({"−": "-", **dict.fromkeys("' \u2019\u00a0\u202f\u2009")})
+_LINES_TRIED = 200
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class TypedTable:
+    """The rows that are not empty, under whichever separator splits the file best."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if path.stat().st_size > MAX_BYTES:
+            raise FileError(path, f"it is over the limit of {MAX_BYTES >> 20} MiB")
+        try:
+            text = path.read_text("utf-8-sig").rstrip("\x1a")
+            sample = "\n".join(text.splitlines()[:_LINES_TRIED])
+            self._separator = max("\t;|,", key=lambda s: _fit(_split(sample, s)))
+            self.rows = _split(text, self._separator)
+        except (UnicodeError, csv.Error) as error:
+            raise FileError(path, f"it is not CSV in UTF-8 ({error}); save it so") from None
+        self._decimal = self._decimal_mark()
+
+    def number(self, row: Row, column: int) -> float | None:
+        """None for an empty cell or a word for one."""
+        cell = row.cells[column] if column < len(row.cells) else ""
+        if cell.casefold() in _MISSING:
+            return None
+        digits = cell.translate(_NOT_DIGITS)
+        if self._decimal is None and _GROUPED.fullmatch(digits):
+            raise self.error(
+                row, f"{cell!r} may have decimals or thousands; save it without grouping"
+            )
+        grouping, decimal = (".", ",") if self._decimal == "," else (",", ".")
+        whole, _, rest = digits.partition(decimal)
+        groups_fit = all(len(group) == 3 for group in whole.split(grouping)[1:])
+        if not is_number(cell) or not groups_fit or set(rest) & set(".,"):
+            raise self.error(row, f"{cell!r} is not a number")
+        return float(digits.replace(grouping, "").replace(decimal, "."))
+
+    def error(self, row: Row, cause: str) -> FileError:
+        return FileError(self.path, f"line {row.line}: {cause}")
+
+    def _decimal_mark(self) -> str | None:
+        """The mark that some number shows to be the decimal one, if any does."""
+        for row in self.rows:
+            for digits in (cell.translate(_NOT_DIGITS) for cell in row.cells if is_number(cell)):
+                marks = re.findall("[.,]", digits)
+                if marks and marks.count(marks[-1]) == 1 and not _GROUPED.fullmatch(digits):
+                    return str(marks[-1])
+        return "." if self._separator == "," else None
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.translate(_NOT_DIGITS)))
+
+
+def _split(text: str, separator: str) -> list[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    rows = (Row(reader.line_num, [" ".join(cell.split()) for cell in cells]) for cells in reader)
+    return [row for row in rows if any(row.cells) and not row.cells[0].startswith("#")]
+
+
+def _fit(rows: list[Row]) -> int:
+    """How many rows come apart cleanly. A decimal comma splits rows too, but leaves debris."""
+    return sum(
+        len(row.cells) > 1
+        and any(map(is_number, row.cells))
+        and not set("\t;|") & set("".join(row.cells))
+        for row in rows
+    )

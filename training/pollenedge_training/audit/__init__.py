@@ -1,0 +1,1 @@
+"""What a whole model has learned, and whether that agrees with physics."""
