@@ -33,8 +33,9 @@ def test_a_line_spreads_to_the_channels_within_one_channels_width(tmp_path):
         + CLEAN.replace("Blank\n", "Blank\nnm,CPS,CPS,CPS,CPS\n")
         + "End\n",
         "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+        "".join("{1},{2},{0},{3},{4}\n".format(*line.split(",")) for line in CLEAN.splitlines()),
     ],
-    ids=["decimal comma", "tabs", "title and units", "row numbers"],
+    ids=["decimal comma", "tabs", "title and units", "row numbers", "column order"],
 )
 def test_spectra_are_read_as_they_are_saved(tmp_path, saved):
     (clean, ignored), (found, _) = spectra_of(tmp_path, CLEAN), spectra_of(tmp_path, saved)
@@ -59,7 +60,7 @@ def test_a_file_of_one_measurement_is_named_after_its_class(tmp_path):
         (CLEAN[: CLEAN.index("\n700,")], "no values near 7.* nm"),
         ("nm;Acer;Salix\n" + "".join(f"{nm};1,234;5\n" for nm in NM), "decimals or thousands"),
         (CLEAN.replace("Salix", "Willow"), "two or more of the model's classes"),
-        ("", "no rows"),
+        ("", "no column of"),
     ],
     ids=range(5),
 )

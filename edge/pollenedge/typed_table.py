@@ -5,6 +5,7 @@ import io
 import re
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from pollenedge.errors import FileError
 
@@ -20,6 +21,9 @@ _LINES_TRIED = 200
 class Row(NamedTuple):
     line: int
     cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
 
 
 class TypedTable:
@@ -40,7 +44,7 @@ class TypedTable:
 
     def number(self, row: Row, column: int) -> float | None:
         """None for an empty cell or a word for one."""
-        cell = row.cells[column] if column < len(row.cells) else ""
+        cell = row.cell(column)
         if cell.casefold() in _MISSING:
             return None
         digits = cell.translate(_NOT_DIGITS)
@@ -74,7 +78,10 @@ def is_number(cell: str) -> bool:
 
 def _split(text: str, separator: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows = (Row(reader.line_num, [" ".join(cell.split()) for cell in cells]) for cells in reader)
+    rows = (
+        Row(reader.line_num, [" ".join(normalize("NFKC", cell).split()) for cell in cells])
+        for cells in reader
+    )
     return [row for row in rows if any(row.cells) and not row.cells[0].startswith("#")]
 
 

@@ -16,6 +16,8 @@ from pollenedge_training.audit.pca import correlation, principal_components
 
 _CHANNEL_NM = float(WAVELENGTHS_NM[1] - WAVELENGTHS_NM[0])
 _COMPONENTS = 3
+_FEWEST_WAVELENGTHS = 16
+_HEADING_LINES = 50
 _GRAIN_UM = (1, 300)
 _SIZE_HEADING = re.compile(r"size|diam|µm|μm|\bum\b|_um", re.IGNORECASE)
 _SPREAD_HEADING = re.compile(r"\b(sd|std|stdev|dev\w*|err\w*|min|max)\b|_sd|±", re.IGNORECASE)
@@ -61,15 +63,14 @@ def read_spectra(
     ignored = []
     for path in paths:
         table = TypedTable(path)
-        headings, first, nm, values = _columns(table, classes)
-        names = {c: headings[c] if c < len(headings) else "" for c in values}
-        if len(values) == 1 and not match_class("".join(names.values()), classes):
-            names = dict.fromkeys(values, path.stem)
+        nm_column, rows, names = _layout(table, classes)
+        nm = np.array([table.number(row, nm_column) for row in rows])
         for column, name in names.items():
             if label := match_class(name, classes):
-                spectra.setdefault(label, []).append(_resample(path, name, nm, values[column]))
+                values = np.array([table.number(row, column) for row in rows], float)
+                spectra.setdefault(label, []).append(_resample(path, name, nm, values))
             else:
-                ignored.append(name or f"{path.name}, column {column + 1 - first}")
+                ignored.append(name or f"column {column + 1} of {path.name}")
     if len(spectra) < 2:
         raise PollenedgeError(
             f"{paths[0]}: the spectra must be of two or more of the model's classes, named in a "
@@ -78,39 +79,43 @@ def read_spectra(
     return spectra, ignored
 
 
-def _columns(
-    table: TypedTable, classes: Sequence[str]
-) -> tuple[list[str], int, Array, dict[int, Array]]:
-    """The headings, the wavelengths' column, the wavelengths, and the columns after it."""
-
-    def wavelength_column(row: Row) -> int | None:
-        # The first filled cell, or the one after a row number.
-        filled = [column for column, cell in enumerate(row.cells) if cell]
-        if len(filled) < 2 or not all(is_number(row.cells[column]) for column in filled[:2]):
-            return None
-        return next((c for c in filled[:2] if 200 <= (table.number(row, c) or 0) <= 1200), None)
-
-    top = next((i for i, row in enumerate(table.rows) if wavelength_column(row) is not None), None)
-    if top is None:
-        raise FileError(table.path, "found no rows that begin with a wavelength in nm")
-    first = wavelength_column(table.rows[top]) or 0
-    # Titles above and notes or totals below have no wavelength.
-    last = max(
-        i for i, row in enumerate(table.rows) if is_number("".join(row.cells[first : first + 1]))
-    )
+def _layout(table: TypedTable, classes: Sequence[str]) -> tuple[int, list[Row], dict[int, str]]:
+    """The wavelengths' column, the rows that have one, and the other filled columns' names."""
+    width = max((len(row.cells) for row in table.rows), default=0)
+    top = [row for row in table.rows[:_HEADING_LINES] if sum(map(bool, row.cells)) > 1]
+    unnamed = [c for c in range(width) if not any(match_class(row.cell(c), classes) for row in top)]
+    candidates = ((column, _wavelength_rows(table, column)) for column in unnamed)
+    nm_column, rows = next((found for found in candidates if found[1]), (0, []))
+    if not rows:
+        raise FileError(table.path, "found no column of evenly spaced wavelengths in nm")
+    # Of the title, heading and unit lines above, the one that names most classes.
     headings = max(
-        (row.cells for row in reversed(table.rows[:top])),
-        key=lambda cells: sum(bool(match_class(cell, classes)) for cell in cells[first + 1 :]),
-        default=[],
+        (row for row in reversed(table.rows) if row.line < rows[0].line),
+        key=lambda row: sum(bool(match_class(cell, classes)) for cell in row.cells),
+        default=Row(0, []),
     )
-    rows = [row for row in table.rows[top : last + 1] if row.cells != headings]
-    width = max(len(row.cells) for row in rows)
+    filled = {c for row in rows for c, cell in enumerate(row.cells) if cell} - {nm_column}
+    names = {column: headings.cell(column) for column in sorted(filled)}
+    if len(names) == 1 and not match_class("".join(names.values()), classes):
+        return nm_column, rows, dict.fromkeys(names, table.path.stem)
     for row in rows:
-        if headings and any(row.cells[len(headings) :]):
+        if headings.cells and any(row.cells[len(headings.cells) :]):
             raise table.error(row, "it has more values than there are headings")
-    numbers = np.array([[table.number(row, c) for c in range(first, width)] for row in rows], float)
-    values = {first + 1 + i: v for i, v in enumerate(numbers.T[1:]) if not np.isnan(v).all()}
-    return headings, first, numbers[:, 0], values
+    return nm_column, rows, names
+
+
+def _wavelength_rows(table: TypedTable, column: int) -> list[Row]:
+    """The rows with a number in this column, if those are wavelengths."""
+    rows = [
+        row
+        for row in table.rows
+        if is_number(row.cell(column)) and any(row.cells[:column] + row.cells[column + 1 :])
+    ]
+    nm = np.sort([table.number(row, column) or 0 for row in rows])
+    if len(nm) < _FEWEST_WAVELENGTHS or nm[0] < 150 or nm[-1] > 2000:
+        return []
+    low, high = np.quantile(np.diff(nm), [0.25, 0.75])
+    return rows if low > 0 and high - low < 0.1 * high else []
 
 
 def _resample(path: Path, name: str, nm: Array, values: Array) -> Array:
