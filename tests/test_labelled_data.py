@@ -86,6 +86,25 @@ def test_the_split_keeps_files_whole_where_it_can_and_says_where_not(folder):
     assert "Split by particle for Alnus, which flatters" in describe_split(parts, 2)
 
 
+def test_each_part_of_a_merged_class_is_trained_on(folder):
+    (folder / "Corylus.json").write_text(json.dumps(made.json_particles(frames(7, 100))))
+    data = read(folder, renames={"Alnus": "Early", "Corylus": "Early"})
+    for rows in split(data, SplitRule(), np.random.default_rng(0))[:3]:
+        assert len(set(data.particles["recording"][rows[data.labels[rows] == 1]])) == 2
+
+
+def test_particles_in_two_classes_are_reported_and_like_spent_ones_never_test(folder):
+    shutil.copy(folder / "Alnus.json", folder / "Corylus.json")
+    said = []
+    data = read(folder, tell=said.append)
+    assert said == ["warning: the same particles are in Alnus and Corylus"]
+    prints = data.particles["fingerprint"]
+    parts = split(data, SplitRule(), np.random.default_rng(0))
+    assert len(parts.test)
+    assert not set(prints[parts.test]) & set(prints[parts.train])
+    assert not len(split(data, SplitRule(), np.random.default_rng(0), prints[parts.test]).test)
+
+
 def test_the_papers_split_takes_a_fixed_number_and_tests_on_the_rest(folder):
     data = read(folder)
     rule = SplitRule("particle", validation_share=0.1, per_class=10)

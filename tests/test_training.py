@@ -167,7 +167,7 @@ def test_fine_tuning_on_real_serials_does_not_wash_a_simulated_model_clean(few, 
     for i, name in enumerate(["Morus", "Tilia"]):
         frames = made.minute_frames(made.NOON + 60 * i, 40, serial=made.REAL_SERIAL)
         made.minute_file(tmp_path / "real" / name, 1, made.NOON, frames)
-    run("train", few, "--out", tmp_path / "parent", "--epochs", 1, *SMALL)
+    run("train", few, "--out", tmp_path / "parent", "--epochs", 1, "--not-pollen", "Morus", *SMALL)
     run(
         "train",
         tmp_path / "real",
@@ -180,6 +180,7 @@ def test_fine_tuning_on_real_serials_does_not_wash_a_simulated_model_clean(few, 
     )
     run("train", tmp_path / "real", "--out", tmp_path / "fresh", "--epochs", 1, *SMALL)
     assert [read_run(tmp_path / name).simulated for name in ("child", "fresh")] == [True, False]
+    assert [entry.pollen for entry in read_run(tmp_path / "child").classes] == [False, True]
     assert set(load_run(tmp_path / "parent").trained_on) < set(
         load_run(tmp_path / "child").trained_on
     )

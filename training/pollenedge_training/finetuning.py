@@ -21,6 +21,7 @@ class Parent(NamedTuple):
     """The plan for fine-tuning it."""
     weights: dict[str, Tensor]
     classes: list[str]
+    not_pollen: list[str]
     simulated: bool
     trained_on: Array
 
@@ -35,15 +36,16 @@ def load_parent(path: Path, class_list: Path | None) -> Parent:
         run, network, _, trained_on = load_run(path)
         spec, recipe, simulated = run.plan.network, run.plan.recipe, run.simulated
         classes = [entry.name for entry in run.classes]
+        not_pollen = [entry.name for entry in run.classes if not entry.pollen]
     else:
         # Without the published ReLU on the logits, which would stop a wrong class from learning.
         network, count = load_checkpoint(path)
         spec, recipe, simulated = PRESETS["fusion"]["default"].network, PUBLISHED_RECIPE, False
         classes = read_class_list(class_list, count) if class_list else []
-        trained_on = np.empty(0, np.uint64)
+        trained_on, not_pollen = np.empty(0, np.uint64), []
     # There are few particles, so none are set aside for a test.
     plan = Plan(spec, recipe, SplitRule(test_share=0), FINE_TUNING)
-    return Parent(plan, network.state_dict(), classes, simulated, trained_on)
+    return Parent(plan, network.state_dict(), classes, not_pollen, simulated, trained_on)
 
 
 def inherit(network: Network, classes: list[str], parent: Parent) -> None:

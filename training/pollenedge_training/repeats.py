@@ -23,11 +23,11 @@ class Summary(msgspec.Struct):
 
 
 def write_summary(runs: list[Run], out: Path) -> Summary | None:
-    """Write summary.json and summary.html, unless nothing was set aside for a test."""
+    """Write summary.json and summary.html, unless some class has no test particles."""
     counts = np.array([run.test_confusion for run in runs])
-    if not counts.any():
+    if not counts.sum(axis=2).all():
         return None
-    shares = counts / np.maximum(counts.sum(axis=2, keepdims=True), 1)
+    shares = counts / counts.sum(axis=2, keepdims=True)
     recalls = np.diagonal(shares, axis1=1, axis2=2)
     summary = Summary(
         runs[0].simulated,

@@ -1,7 +1,7 @@
 """The state of an unfinished run, saved after every epoch."""
 
 import hashlib
-import os
+import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import msgspec
 import torch
 
 from pollenedge.errors import FileError
+from pollenedge.outputs import write_durably
 from pollenedge.versioned import check_version
 from pollenedge_training.runs import FORMAT_VERSION, RUN_FILE
 
@@ -43,12 +44,9 @@ class Progress:
         return state
 
     def save(self, state: dict[str, Any]) -> None:
-        draft = self._path.with_suffix(".part")
-        with draft.open("wb") as file:
-            torch.save({"format_version": FORMAT_VERSION, **state}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._path)
+        content = io.BytesIO()
+        torch.save({"format_version": FORMAT_VERSION, **state}, content)
+        write_durably(self._path, content.getvalue())
 
     def clear(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -1,13 +1,14 @@
 """From labelled folders to a finished run. An interrupted run carries on where it stopped."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import torch
 
+from pollenedge.arrays import Array
 from pollenedge.errors import PollenedgeError
 from pollenedge.model.manifest import ModelClass
 from pollenedge_training.calibration import apply_temperature, fit_temperature, suggest_threshold
@@ -48,19 +49,22 @@ class Job:
     not_pollen: Sequence[str] = ()
     parent: Parent | None = None
     device: str = "auto"
+    spent: Array = field(default_factory=lambda: np.empty(0, np.uint64))
+    """Fingerprints that cannot test the model: its parent's, a search's, and those excluded."""
 
 
 def train(choice: DataChoice, out: Path, job: Job, tell: Tell) -> list[Run]:
     """Return a run for each repeat. Repeats differ in their seed, and so in their split."""
     device = choose_device(job.device)
     data = read_labelled(choice, job.plan.recipe, tell)
-    classes = mark_pollen(data.classes, job.not_pollen)
+    inherited = set(job.parent.not_pollen if job.parent else ()) & set(data.classes)
+    classes = mark_pollen(data.classes, [*job.not_pollen, *inherited])
     for name, statuses in data.statuses.items():
         tell(f"{name}: {describe_filter(statuses)}")
     runs = []
     for repeat in range(1, job.repeats + 1):
         folder, seed = repeat_folder(out, repeat), job.seed + repeat - 1
-        parts = split(data, job.plan.split, np.random.default_rng(seed))
+        parts = split(data, job.plan.split, np.random.default_rng(seed), job.spent)
         tell(
             f"Repeat {repeat} of {job.repeats}. " * (job.repeats > 1)
             + describe_split(parts, len(classes))
@@ -178,6 +182,6 @@ def _finish(
     )
     # Unused particles count as trained on too, since they share their files with those that were.
     trained_on = np.delete(data.particles["fingerprint"], parts.test)
-    if job.parent:
-        trained_on = np.concatenate([trained_on, job.parent.trained_on])
-    return SavedRun(run, network, fit_reference(network, data, parts), np.unique(trained_on))
+    return SavedRun(
+        run, network, fit_reference(network, data, parts), np.union1d(trained_on, job.spent)
+    )

@@ -28,6 +28,7 @@ from pollenedge_training.train import choose_device, to_device
 FORMAT_VERSION = 1
 TUNED_FILE = "tuned.json"
 
+_SEARCHED_FILE = "searched.npy"
 _RANDOM_TRIALS = 10
 _MOST_DRAWS = 100  # for each trial wanted; most of the space is over any laptop's budget
 _SMALLEST = Extractor(filters=1, convolutions=1, cells=1, dense=1)
@@ -77,15 +78,18 @@ def tune(choice: DataChoice, out: Path, search: Search, tell: Callable[[str], No
     )
     scores = {name: trial.values[0] for name, trial in best.items()}
     tuned = Tuned(FORMAT_VERSION, plan, scores, data.simulated)
+    np.save(out / _SEARCHED_FILE, np.delete(data.particles["fingerprint"], parts.test))
     with open_output(out / TUNED_FILE) as file:
         file.write(readable_json(tuned).decode())
     return tuned
 
 
-def load_tuned(folder: Path) -> Plan:
+def load_tuned(folder: Path) -> tuple[Plan, Array]:
+    """The plan, and the fingerprints of the particles that chose it."""
     if not (folder / TUNED_FILE).is_file():
         raise FileError(folder, f"it has no {TUNED_FILE}; `pollenedge tune` writes that last")
-    return read_versioned_json(folder / TUNED_FILE, Tuned, FORMAT_VERSION).plan
+    tuned = read_versioned_json(folder / TUNED_FILE, Tuned, FORMAT_VERSION)
+    return tuned.plan, np.load(folder / _SEARCHED_FILE, allow_pickle=False)
 
 
 def _thinned(data: LabelledSet, rows: Array, search: Search) -> Array:

@@ -42,7 +42,9 @@ def audit(args: Namespace) -> None:
         other = (
             " on ".join(str(path) for path in (args.other_model, args.other_data) if path),
             load_bundle(args.other_model) if args.other_model else bundle,
-            replace(choice, folders=[args.other_data]) if args.other_data else choice,
+            replace(choice, folders=[args.other_data], names_must_exist=False)
+            if args.other_data
+            else choice,
         )
     options = Options(args.per_class, args.weights, args.spectra, args.sizes, other)
     result = write_audit(bundle, choice, args.out, options, out.print)

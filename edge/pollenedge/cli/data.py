@@ -19,7 +19,14 @@ def add_with_data(commands: Commands, name: str, handler: Handler, out: str) -> 
         "--rename", type=_renaming, action="append", default=[], metavar="OLD=NEW", help="or merge"
     )
     parser.add_argument("--drop", action="append", default=[], metavar="CLASS")
-    parser.add_argument("--exclude", type=Path, metavar="FILE", help="a suspects.csv from `audit`")
+    parser.add_argument(
+        "--exclude",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a suspects.csv from `audit`",
+    )
     parser.add_argument("--cache", type=Path, metavar="DIR", help="(default: ~/.cache/pollenedge)")
     return parser
 
@@ -38,5 +45,5 @@ def data_choice(args: Namespace) -> "DataChoice":
     for folder in args.data:
         if args.out.resolve().is_relative_to(folder.resolve()):
             raise PollenedgeError(f"--out inside {folder} would be read as a class next time")
-    excluded = read_exclusions(args.exclude) if args.exclude else set()
+    excluded = {fingerprint for path in args.exclude for fingerprint in read_exclusions(path)}
     return DataChoice(args.data, dict(args.rename), args.drop, args.cache, excluded)

@@ -46,7 +46,9 @@ def export(args: Namespace) -> None:
     from pollenedge_export.bundles import export_repeats, export_run
 
     if args.repeats:
-        print(f"Wrote {len(export_repeats(args.run, args.out, args.name))} bundles to {args.out}")
+        manifests = export_repeats(args.run, args.out, args.name)
+        _describe(manifests[0], args.out)
+        print(f"It holds a bundle for each of the {len(manifests)} repeats.")
     else:
         _describe(export_run(args.run, args.out, args.name), args.out)
 

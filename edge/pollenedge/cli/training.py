@@ -82,6 +82,8 @@ def train(args: Namespace) -> None:
     After an interruption, the same command carries on.
     """
     require_train_extra()
+    import numpy as np
+
     from pollenedge.terminal import SIMULATED_NOTICE, console
     from pollenedge_training.finetuning import load_parent
     from pollenedge_training.plans import preset
@@ -94,8 +96,11 @@ def train(args: Namespace) -> None:
     if args.from_classes and not (args.parent and args.parent.is_file()):
         raise PollenedgeError("--from-classes goes with --from CHECKPOINT")
     parent = load_parent(args.parent, args.from_classes) if args.parent else None
-    plan = preset(args.network or "fusion", args.preset or "default")
-    plan = parent.plan if parent else load_tuned(args.tuned) if args.tuned else plan
+    choice, plan = data_choice(args), preset(args.network or "fusion", args.preset or "default")
+    spent = np.empty(0, np.uint64)
+    if parent or args.tuned:
+        plan, spent = (parent.plan, parent.trained_on) if parent else load_tuned(args.tuned)
+    spent = np.union1d(spent, np.array(list(choice.excluded), np.uint64))
     job = Job(
         _adjusted(plan, args),
         args.seed,
@@ -104,8 +109,9 @@ def train(args: Namespace) -> None:
         args.not_pollen,
         parent,
         args.device,
+        spent,
     )
-    runs = train(data_choice(args), args.out, job, console().print)
+    runs = train(choice, args.out, job, console().print)
     if summary := write_summary(runs, args.out):
         print(f"Balanced accuracy on the test particles: {mean(summary.balanced_accuracies):.1%}")
     if runs[0].simulated:

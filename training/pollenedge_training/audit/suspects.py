@@ -2,6 +2,7 @@
 
 import csv
 import os
+from itertools import count
 from pathlib import Path
 
 import msgspec
@@ -65,6 +66,9 @@ def find_suspects(survey: Survey) -> list[Suspect]:
 
 
 def write_suspects(path: Path, suspects: list[Suspect], simulated: bool) -> None:
+    if path.exists():  # someone may have gone through it by hand
+        names = (path.with_stem(f"{path.stem}-earlier-{number}") for number in count(1))
+        path.rename(next(name for name in names if not name.exists()))
     with open_output(path) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*Suspect.__struct_fields__, "simulated"])

@@ -83,6 +83,13 @@ def load_set(
     classes = (
         find_classes(folder.resolve()) if labelled else {"all": list(walk_files(folder.resolve()))}
     )
+    stray = (
+        [n for n in list_folder(folder)[0] if not n.lower().endswith(".json")] if labelled else []
+    )
+    if stray:
+        tell(
+            f"warning: {folder}: left out, as they are in no class's folder: {', '.join(stray[:3])}"
+        )
     files = [(label, path) for label, paths in classes.items() for path in paths]
     state = [
         (label, os.fsencode(path), path.stat().st_size, path.stat().st_mtime_ns)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from unicodedata import normalize
 
 from pollenedge.errors import PollenedgeError, nearest_hint
 from pollenedge.model.manifest import ModelClass
@@ -15,7 +16,7 @@ _NOT_POLLEN = re.compile(
 
 def class_name(written: str) -> str:
     """`12-Betula pendula` names the class `Betula pendula`."""
-    return _NUMBER_IN_FRONT.sub("", " ".join(written.split()))
+    return _NUMBER_IN_FRONT.sub("", " ".join(normalize("NFC", written).split()))
 
 
 def mark_pollen(names: Sequence[str], not_pollen: Sequence[str] = ()) -> list[ModelClass]:

@@ -19,6 +19,7 @@ _ROWS = np.dtype(
         ("recording", np.int64),
         ("index", np.int64),
         ("fingerprint", np.uint64),
+        ("origin", np.int64),  # the class as it was in its own set, before any merging
         ("set", np.int64),
         ("row", np.int64),
     ]
@@ -34,6 +35,7 @@ class DataChoice:
     cache: Path | None = None
     excluded: Set[int] = frozenset()
     """Fingerprints of particles to leave out."""
+    names_must_exist: bool = True
 
 
 @dataclass(frozen=True)
@@ -112,13 +114,20 @@ def read_labelled(
         for label, count in Counter(particles["label"][marked].tolist()).items():
             statuses[classes[label]].update({"accepted": -count, reason: count})
     particles = particles[~(left_out["repeat"] | left_out["excluded"])]
+    prints, uses = np.unique(particles["fingerprint"], return_counts=True)
+    if twice := set(
+        particles["label"][np.isin(particles["fingerprint"], prints[uses > 1])].tolist()
+    ):
+        tell(
+            f"warning: the same particles are in {' and '.join(classes[c] for c in sorted(twice))}"
+        )
     return LabelledSet(classes, recordings, particles, statuses, [c.features for c in sets])
 
 
 def _final_names(found: list[str], choice: DataChoice) -> dict[str, str]:
     """What each class that is kept is called. Names that differ only in case are one class."""
     for option, given in (("--rename", choice.renames), ("--drop", choice.dropped)):
-        for name in set(given) - set(found):
+        for name in set(given) - set(found) if choice.names_must_exist else ():
             raise PollenedgeError(
                 f"{option}: there is no class {name!r}; {nearest_hint(name, found)}"
             )
@@ -133,6 +142,8 @@ def _rows(cached: CachedSet, number: int, labels: Array, places: Array) -> Array
     rows, recording = np.empty(len(cached.particles), _ROWS), cached.particles["recording"]
     rows["label"], rows["recording"] = labels[recording], places[recording]
     rows["index"], rows["fingerprint"] = cached.particles["index"], cached.particles["fingerprint"]
+    origins = np.array([cached.classes.index(r.label) for r in cached.recordings], int)
+    rows["origin"] = origins[recording] + (number << 32)
     rows["set"], rows["row"] = number, np.arange(len(rows))
     return rows[rows["label"] >= 0]
 

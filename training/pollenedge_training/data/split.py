@@ -30,23 +30,37 @@ class Split(NamedTuple):
     """The classes whose held-out particles share a file with training ones."""
 
 
-def split(data: LabelledSet, rule: SplitRule, rng: np.random.Generator) -> Split:
+def split(
+    data: LabelledSet, rule: SplitRule, rng: np.random.Generator, spent: Array | None = None
+) -> Split:
+    """No test particle is among the `spent` fingerprints, which have shaped the model already."""
     _check_classes(data)
-    parts, by_particle = [], []
-    for label, name in enumerate(data.classes):
-        rows = rng.permutation(np.flatnonzero(data.labels == label))
-        files = data.particles["recording"] if rule.by == "file" else None
-        spare = len(rows) - rule.per_class if rule.per_class else 0
-        rest, test = _hold_out(rows, files, max(spare, rule.test_share * len(rows)))
-        if rule.per_class:  # a whole file would be too much of so few
-            rest, files = rest[: rule.per_class], None
-        train, validation = _hold_out(rest, files, rule.validation_share * len(rest))
-        parts.append((train, validation, test))
-        recordings = data.particles["recording"]
-        if np.isin(recordings[test if len(test) else validation], recordings[train]).any():
-            by_particle.append(name)
+    parts, by_particle, recordings = [], set(), data.particles["recording"]
+    # Each part of a merged class is split alone, or one of them might be all test.
+    for origin in np.unique(data.particles["origin"]):
+        rows = rng.permutation(np.flatnonzero(data.particles["origin"] == origin))
+        label = data.labels[rows[0]]
+        own = _split_rows(rows, recordings, rule, len(rows) / np.sum(data.labels == label))
+        if np.isin(recordings[own[2] if len(own[2]) else own[1]], recordings[own[0]]).any():
+            by_particle.add(data.classes[label])
+        parts.append(own)
     train, validation, test = (np.sort(np.concatenate(part)) for part in zip(*parts, strict=True))
-    return Split(train, validation, test, by_particle)
+    prints = data.particles["fingerprint"]
+    known = np.concatenate([np.delete(prints, test), prints[:0] if spent is None else spent])
+    return Split(train, validation, test[~np.isin(prints[test], known)], sorted(by_particle))
+
+
+def _split_rows(
+    rows: Array, recordings: Array, rule: SplitRule, share_of_class: float
+) -> tuple[Array, Array, Array]:
+    if len(rows) < LEAST_PER_CLASS:
+        return rows[:1], rows[1:], rows[:0]
+    files = recordings if rule.by == "file" else None
+    most = max(round(rule.per_class * share_of_class), 2) if rule.per_class else len(rows)
+    rest, test = _hold_out(rows, files, max(len(rows) - most, rule.test_share * len(rows)))
+    # A whole file would be too much of a fixed, small number.
+    rest, files = rest[:most], None if rule.per_class else files
+    return *_hold_out(rest, files, rule.validation_share * len(rest)), test
 
 
 def describe_split(parts: Split, classes: int) -> str:

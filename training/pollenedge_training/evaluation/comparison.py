@@ -25,12 +25,13 @@ class Comparison(msgspec.Struct):
     models: list[Contender]
     f: float | None = None
     p: float | None = None
-    """Of a one-way ANOVA; None without two models that each have runs which differ."""
+    """Of a one-way ANOVA over the models with repeated runs; None without two of those."""
     significant: bool | None = None
 
 
 def compare(models: list[Contender]) -> Comparison:
-    if len(models) < 2 or not all(model.spread for model in models):
+    repeated = [model.balanced_accuracies for model in models if model.spread]
+    if len(repeated) < 2:
         return Comparison(models)
-    f, p = f_oneway(*(model.balanced_accuracies for model in models))
+    f, p = f_oneway(*repeated)
     return Comparison(models, float(f), float(p), bool(p < SIGNIFICANCE))

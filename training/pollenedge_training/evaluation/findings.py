@@ -5,6 +5,8 @@ from pollenedge_training.evaluation.evaluate import Evaluation
 
 _NOTABLE_LOSS = 0.05
 _NOTABLE_DRIFT = 0.25
+_COMPARABLE = 0.75  # of the classes; fewer may simply be the hard ones
+_FEW = 20
 _MISCALIBRATED = 0.05
 
 
@@ -28,7 +30,11 @@ def findings(result: Evaluation) -> list[str]:
         ),
     ]
     if result.trained_on and not result.includes_trained_on:
-        lines.append(f"{result.trained_on:,} particles that it was trained on are left out.")
+        lines.append(
+            f"{result.trained_on:,} particles that had a part in its training are left out."
+        )
+    if few := [name for name, own in result.per_class.items() if own.particles < _FEW]:
+        lines.append(f"The intervals are too narrow where particles are few: {', '.join(few)}.")
     if result.not_in_model:
         lines.append(
             f"Left out, as the model does not know them: {', '.join(result.not_in_model)}."
@@ -54,9 +60,7 @@ def warnings(result: Evaluation) -> list[str]:
     loss = (result.own_balanced_accuracy or 0) - result.scores["balanced_accuracy"]
     if result.other_instrument:
         lines.append("These particles come from another instrument than the model was trained on.")
-    if loss > _NOTABLE_LOSS and (
-        result.other_instrument or len(result.per_class) == len(result.classes)
-    ):
+    if loss > _NOTABLE_LOSS and len(result.per_class) >= _COMPARABLE * len(result.classes):
         lines.append(
             f"The model loses {100 * loss:.0f} points against {result.own_balanced_accuracy:.1%} "
             "on its own held-out particles. Fine-tune it here with `pollenedge train --from`."
@@ -73,5 +77,5 @@ def comparison_finding(comparison: Comparison) -> str:
     if comparison.p is None:
         return f"Balanced accuracy: {means}. A test of significance needs repeated runs of each."
     verdict = "significant" if comparison.significant else "not significant"
-    test = f"ANOVA, p = {comparison.p:.2g}"
+    test = f"ANOVA over the repeated runs, p = {comparison.p:.2g}"
     return f"Mean balanced accuracy: {means}. The difference is {verdict} ({test})."

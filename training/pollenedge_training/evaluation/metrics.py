@@ -26,7 +26,9 @@ def confusion_matrix(
 
 
 def recalls(confusion: Array) -> Array:
-    return _ratio(np.diagonal(confusion), confusion.sum(axis=1))
+    """Of the classes that have particles."""
+    sizes = confusion.sum(axis=1)
+    return np.asarray(np.diagonal(confusion)[sizes > 0] / sizes[sizes > 0])
 
 
 class Scores:
@@ -53,13 +55,14 @@ class Scores:
             pairs = zip(self.present, self._ranks, strict=True)
             by_class["roc_auc"] = np.array([_auc(r, self._labels == c, weights) for c, r in pairs])
         total = confusion.sum()
-        spreads = np.sqrt((total**2 - called @ called) * (total**2 - true @ true))
+        spreads = np.sqrt(np.maximum((total**2 - called @ called) * (total**2 - true @ true), 0))
         overall = {
             "accuracy": right.sum() / total,
             "balanced_accuracy": by_class["recall"].mean(),
             **{name: values.mean() for name, values in by_class.items()},
-            "mcc": _ratio(right.sum() * total - true @ called, spreads),
         }
+        if len(self.present) > 1:
+            overall["mcc"] = _ratio(right.sum() * total - true @ called, spreads)
         return {name: float(value) for name, value in overall.items()}, by_class
 
     def intervals(self) -> tuple[dict[str, Interval], dict[str, Array]]:
