@@ -7,7 +7,7 @@ DEMO_MODEL := edge/pollenedge/demo/model
 # get the CPU build of this version instead.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint bench demo-model
+.PHONY: demo test lint bench soak fuzz demo-model
 
 demo: $(VENV)/.station
 	$(BIN)/pollenedge demo $(ARGS)
@@ -22,6 +22,13 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python benchmarks/bench.py $(ARGS)
+
+soak: $(VENV)/.dev
+	$(BIN)/python benchmarks/soak.py
+
+fuzz: $(VENV)/.dev
+	$(BIN)/pip install atheris
+	for target in raw zip json request; do $(BIN)/python tests/fuzz.py $$target $(ARGS) || exit; done
 
 demo-model: $(VENV)/.dev
 	rm -rf build/demo

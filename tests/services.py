@@ -13,6 +13,8 @@ import time
 import paho.mqtt.client as paho
 import pytest
 
+from pollenedge.cli import main
+
 
 def wait_until(condition, seconds=30):
     deadline = time.monotonic() + seconds
@@ -99,21 +101,28 @@ class Daemon:
         self.data, self.state = folder / "DATA", folder / "state"
         self.config, self._log = folder / "station.toml", folder / "daemon.log"
         self.model, self.extra, self.process = model, extra, None
-        self.python = sys.executable
+        self.python, self.source, self.environment = sys.executable, 'url = "DATA"', {}
         self.data.mkdir()
+        self._log.touch()
 
-    def start(self):
+    def configure(self):
         self.config.write_text(
             f'station = "roof"\nmodel = "{self.model}"\nstate_dir = "state"\n'
-            f'[source]\nurl = "DATA"\n{self.extra}'
+            f"[source]\n{self.source}\n{self.extra}"
         )
+
+    def start(self):
+        self.configure()
         command = [self.python, "-m", "pollenedge", "run", "--config", self.config]
         with self._log.open("a") as log:
-            self.process = subprocess.Popen(command, stderr=log)
+            self.process = subprocess.Popen(command, stderr=log, env=os.environ | self.environment)
 
     def stop(self):
         self.process.terminate()
         assert self.process.wait(15) == 0, self.log
+
+    def command(self, *arguments):
+        return main([*map(str, arguments), "--config", str(self.config)])
 
     def kill(self):
         if self.process:

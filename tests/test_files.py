@@ -1,6 +1,8 @@
 import contextlib
 import json
 import struct
+import subprocess
+import sys
 import zipfile
 from datetime import UTC
 from zoneinfo import ZoneInfo
@@ -10,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import made
+from pollenedge.demo.run import DEMO_MODEL
 from pollenedge.errors import FileError
 from pollenedge.frames import archive, json_form
 from pollenedge.frames.files import read_frames
@@ -83,6 +86,27 @@ def test_a_zip_bomb_is_refused(tmp_path, monkeypatch, claims_to_be_small):
         path.write_bytes(content)
     with pytest.raises(FileError, match="more than the limit"):
         read(path)
+
+
+def test_a_real_bomb_and_an_oversize_file_are_refused_under_a_memory_cap(tmp_path):
+    with (
+        zipfile.ZipFile(tmp_path / "bomb.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bomb,
+        bomb.open("a.raw", "w") as member,
+    ):
+        for _ in range(600):
+            member.write(bytes(2**20))
+    (tmp_path / "headless.zip").write_bytes((tmp_path / "bomb.zip").read_bytes()[:-30])
+    with (tmp_path / "huge.raw").open("wb") as huge:
+        huge.truncate(2**33)
+    script = (
+        "import resource, sys; from pollenedge.cli import main;"
+        "resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29)); sys.exit(main(sys.argv[1:]))"
+    )
+    command = [sys.executable, "-c", script, "classify", tmp_path, "--model", DEMO_MODEL]
+    done = subprocess.run(
+        command, capture_output=True, text=True, env={"OPENBLAS_NUM_THREADS": "1"}
+    )
+    assert done.stderr.count("the limit of 256 MiB") == 3, done.stderr
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_particles_unlike_the_training_set_are_unfamiliar(demo_bundle):
 def test_a_particles_flags_do_not_depend_on_its_batch(published, made_up):
     [frames] = read_frames(made_up)
     together = flags_of(published, frames)
-    alone = [flags for i in range(len(frames)) for flags in flags_of(published, frames.only(i))]
+    alone = [flags for i in range(len(frames)) for flags in flags_of(published, frames.only([i]))]
     assert together == alone
     assert 0 < sum("uncertain" in flags for flags in together) < len(together) / 4
 

@@ -4,25 +4,23 @@ import pytest
 
 import made
 from made import NOON
-from pollenedge.logs import make_logger
-from pollenedge.sources import folder
+from pollenedge.sources import trees
 from pollenedge.sources.folder import PATIENCE_S, FolderSource
+from pollenedge.sources.trees import LocalTree
 from pollenedge.store import Store
 
 
 class Follower:
     def __init__(self, root):
         self.now, self.store = 0.0, Store(None)
-        self.source = FolderSource(
-            root, self.store.files.in_folder, make_logger(), lambda: self.now
-        )
+        self.source = FolderSource(LocalTree(root), self.store.files.in_folder, lambda: self.now)
 
     def after(self, seconds):
         self.now += seconds
         taken = []
         for file in self.source.poll():
-            self.store.files.put(file)
-            taken.append(os.path.basename(file.key))
+            self.store.files.put(file.version)
+            taken.append(os.path.basename(file.version.key))
         return taken
 
 
@@ -79,13 +77,14 @@ def test_an_idle_poll_lists_no_folder(tmp_path, follower, monkeypatch):
     made.minute_file(tmp_path, 1, NOON)
     follower.after(0)
     follower.after(3)
-    monkeypatch.setattr(folder, "list_folder", lambda path: pytest.fail(f"listed {path}"))
+    monkeypatch.setattr(trees, "list_folder", lambda path: pytest.fail(f"listed {path}"))
     assert follower.after(0.25) == []
 
 
-def test_a_share_that_vanishes_is_reported_once_and_picked_up_again(tmp_path, capsys):
+def test_a_share_that_vanishes_is_reported_and_picked_up_again(tmp_path):
     follower = Follower(tmp_path / "share")
     assert follower.after(0) + follower.after(5) == []
-    assert capsys.readouterr().err.count("cannot read folder") == 1
+    assert "No such file" in follower.source.problem
     path = made.minute_file(tmp_path / "share", 1, NOON)
     assert follower.after(0.25) == [path.name]
+    assert follower.source.problem is None

@@ -1,10 +1,8 @@
 """The daemon as a process, against Mosquitto."""
 
-import random
 import shutil
 import subprocess
 import sys
-import time
 
 import made
 from made import NOON
@@ -53,7 +51,7 @@ def test_a_new_file_is_published_and_late_data_revises_without_moving_latest(
     made.minute_file(daemon.data, 1, NOON)
     wait_until(lambda: [m["detected"] for m in subscriber.json_on("latest/1h")] == [10, 20])
     with Subscriber(mosquitto.port, "newcomer") as newcomer:
-        wait_until(lambda: len(newcomer.messages) == 4)
+        wait_until(lambda: len(newcomer.messages) == 5)
     assert newcomer.json_on("latest/1m")[0]["start"] == iso(NOON + 60)
     assert newcomer.on("status") == [b"online"]
     assert {message.qos for message in subscriber.messages} == {1}
@@ -77,35 +75,13 @@ def test_it_counts_while_the_broker_is_away_and_catches_up(daemon, subscriber, m
     assert subscriber.detected("1d") == {iso(NOON - 43_200): 4500}
 
 
-def test_kills_and_outages_lose_and_double_nothing(daemon, subscriber, mosquitto):
-    rng = random.Random(1)
-    for i in range(600):
-        made.minute_file(daemon.data, i, NOON + 60 * i)
-    for round_number in range(6):
-        started = daemon.log.count("station started") if round_number else 0
-        daemon.start()
-        wait_until(lambda n=started: daemon.log.count("station started") > n)
-        time.sleep(rng.uniform(0, 0.4))
-        if round_number % 2:
-            mosquitto.stop()
-            mosquitto.start()
-        daemon.kill()
-    daemon.start()
-    wait_until(
-        lambda: (
-            sum(subscriber.detected("1h").values()) == 6000 <= sum(subscriber.detected().values())
-        )
-    )
-    assert subscriber.detected() == {iso(NOON + 60 * i): 10 for i in range(600)}
-
-
 def test_counts_that_the_broker_refuses_stay_pending(daemon, subscriber, mosquitto):
     (mosquitto.folder / "acl").write_text("topic read #\n")
     mosquitto.stop()
     mosquitto.start(f"allow_anonymous true\nacl_file {mosquitto.folder}/acl")
     made.minute_file(daemon.data, 1, NOON)
     daemon.start()
-    wait_until(lambda: "Not authorized" in daemon.log)
+    wait_until(lambda: "broker_refusing" in daemon.log)
     daemon.stop()
     mosquitto.stop()
     mosquitto.start()

@@ -42,3 +42,13 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
 def as_text(name: str) -> str:
     """Keep a spreadsheet from running a name as a formula."""
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """Replace `path` so that even a power cut leaves either the old content or the new."""
+    draft = path.with_name(f".{path.name}.part")
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pollenedge.arrays import Array
+from pollenedge.arrays import Array, Inputs
 from pollenedge.counting.taxa import TaxonRules
 from pollenedge.features.extract import ACCEPTED, extract_features
 from pollenedge.flags import find_flags
 from pollenedge.frames.batch import HEADERS, Damage, Frames
-from pollenedge.frames.files import read_frames
+from pollenedge.frames.files import Opener, read_frames
 from pollenedge.frames.names import parse_name
 from pollenedge.model.bundle import Bundle
 from pollenedge.settings import Rules
@@ -34,6 +34,7 @@ class Particles:
     """One for every frame. A rejected one has NO_LABEL."""
     probabilities: Array
     """(accepted, classes)"""
+    inputs: Inputs
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,9 @@ class Pipeline:
         self.bundle, self.rules = bundle, rules
         self.taxa = TaxonRules(bundle.manifest.classes, rules)
 
-    def classify_file(self, path: Path) -> Iterator[Particles]:
-        minute = self.named_minute(path)
-        return (
-            self.classify(frames, minute)
-            for frames in read_frames(path, self.rules.instrument.zone)
-        )
+    def classify_file(self, path: Path, opener: Opener | None = None) -> Iterator[Particles]:
+        minute, zone = self.named_minute(path), self.rules.instrument.zone
+        return (self.classify(frames, minute) for frames in read_frames(path, zone, opener))
 
     def named_minute(self, path: Path) -> int | None:
         """The minute that decides the season of a file's particles, if their own times do not."""
@@ -75,7 +73,9 @@ class Pipeline:
         verdicts["status"], verdicts["label"] = features.status, NO_LABEL
         accepted = np.flatnonzero(features.status == ACCEPTED)
         if not len(accepted):
-            return Particles(frames, verdicts, np.empty((0, len(self.taxa.names)), np.float32))
+            return Particles(
+                frames, verdicts, np.empty((0, len(self.taxa.names)), np.float32), features.inputs
+            )
         prediction = self.bundle.predict(features.inputs)
         labels = prediction.probabilities.argmax(axis=1)
         times_s = frames.headers["time_ms"][accepted] // 1000 if minute is None else minute
@@ -85,7 +85,7 @@ class Pipeline:
         verdicts["flags"][accepted] = find_flags(
             prediction, features.clipped, in_season, watched, self.rules.flagging
         )
-        return Particles(frames, verdicts, prediction.probabilities)
+        return Particles(frames, verdicts, prediction.probabilities, features.inputs)
 
 
 def collect(batches: Iterable[Particles], *, keep_frames: bool = False) -> Reading:

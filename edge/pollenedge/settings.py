@@ -4,7 +4,7 @@ import re
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
@@ -16,6 +16,9 @@ from pollenedge.model.manifest import Probability
 MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 TOPIC_LEVEL_RULE = "1 to 64 printable characters, without / + or #"
 
+DEFAULT_BAUD = 921_600
+
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _CENTURY_S = 100 * 365 * 86400
 
 
@@ -102,9 +105,54 @@ class Flagging(Section, frozen=True):
     """Unflagged particles kept to compare with."""
 
 
+class Location:
+    """A folder's path, or the URL of another kind of source."""
+
+    def __init__(self, text: str, folder: Path = Path()) -> None:
+        self.scheme, self.host, self.port, self.user, self.path = "", "", None, None, folder / text
+        self._text = str(self.path)
+        if "://" in text:
+            url = urlsplit(text)
+            self.scheme, self.host, self.port = url.scheme, url.hostname or "", url.port
+            self.user, self.path, self._text = url.username, Path(unquote(url.path) or "."), text
+            is_complete = {
+                "sftp": self.host and self.user,
+                "tcp": self.host and self.port,
+                "serial": url.path and not url.netloc,
+            }
+            if url.password is not None or not is_complete.get(self.scheme):
+                raise ValueError(
+                    "expected a folder, sftp://user@host/DATA, tcp://host:port or serial:///dev/…"
+                )
+
+    @property
+    def is_stream(self) -> bool:
+        return self.scheme in ("tcp", "serial")
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.host in _LOOPBACK_NAMES
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Location) and self._text == other._text
+
+
 class Source(Section, frozen=True):
-    url: Path
-    """The folder that the instrument's files appear in."""
+    url: Location
+    key_file: Path | None = None
+    """SFTP: the private key to log in with."""
+    known_hosts: Path | None = None
+    """SFTP: the instrument's host key. Left out: the user's ~/.ssh/known_hosts."""
+    keys: Path | None = None
+    """ZeroMQ: a folder from `pollenedge keys`. Without, it listens on loopback only."""
+    baud: Annotated[int, Meta(ge=300, le=10**8)] = DEFAULT_BAUD
+
+    def __post_init__(self) -> None:
+        if self.url.scheme == "sftp" and not self.key_file:
+            raise ValueError("sftp needs a key_file to log in with")
 
 
 class Mqtt(Section, frozen=True):
@@ -117,6 +165,10 @@ class Mqtt(Section, frozen=True):
     password_file: Path | None = None
     ca_file: Path | None = None
     """Certificates to verify an mqtts broker against. Left out: the system's."""
+    cert_file: Path | None = None
+    """A client certificate."""
+    key_file: Path | None = None
+    """Its private key. Left out: in cert_file."""
 
     def __post_init__(self) -> None:
         if self.url is None:
@@ -129,11 +181,16 @@ class Mqtt(Section, frozen=True):
             raise ValueError("url must be like mqtt://host:1883 or mqtts://host:8883")
         if self.password_file and not self.username:
             raise ValueError("password_file needs a username")
-        is_local = parts.hostname in ("localhost", "127.0.0.1", "::1")
+        is_local = parts.hostname in _LOOPBACK_NAMES
         if self.password_file and parts.scheme == "mqtt" and not is_local:
             raise ValueError("a password is not sent in clear to another host; use mqtts://")
-        if self.ca_file and parts.scheme == "mqtt":
-            raise ValueError("ca_file needs an mqtts:// url")
+        if (self.ca_file or self.cert_file) and parts.scheme == "mqtt":
+            raise ValueError("ca_file and cert_file need an mqtts:// url")
+
+
+class Storage(Section, frozen=True):
+    budget_mb: Annotated[float, Meta(gt=0, le=1e7)] = 8000
+    """For the whole store. Kept particles make way as the counts grow."""
 
 
 class Web(Section, frozen=True):
@@ -147,6 +204,7 @@ class Rules(Section, frozen=True, kw_only=True):
     instrument: Instrument = field(default_factory=Instrument)
     taxa: dict[str, Taxon] = {}
     flagging: Flagging = field(default_factory=Flagging)
+    store: Storage = field(default_factory=Storage)
 
 
 class Settings(Rules, frozen=True, kw_only=True):

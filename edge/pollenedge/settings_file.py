@@ -10,7 +10,7 @@ import msgspec
 from msgspec import inspect
 
 from pollenedge.errors import FileError, nearest_hint
-from pollenedge.settings import Section, Settings, Taxon
+from pollenedge.settings import Location, Section, Settings, Taxon
 
 MAX_BYTES = 2**20
 
@@ -24,10 +24,11 @@ def load_settings(path: Path, shape: type[T]) -> T:
     if len(content) > MAX_BYTES:
         raise FileError(path, f"it is over the limit of {MAX_BYTES >> 20} MiB")
 
-    def beside_file(_: type, value: object) -> Path:
-        if not isinstance(value, str) or not value or "://" in value or "\0" in value:
-            raise TypeError("expected a path on this computer, such as that of a mounted share")
-        return path.absolute().parent / os.path.expanduser(value)
+    def beside_file(kind: type, value: object) -> Path | Location:
+        if not isinstance(value, str) or not value or "\0" in value:
+            raise TypeError("expected a path")
+        folder, text = path.absolute().parent, os.path.expanduser(value)
+        return Location(text, folder) if kind is Location else folder / text
 
     try:
         table = tomllib.loads(content.decode("utf-8-sig"))
@@ -45,7 +46,7 @@ def load_settings(path: Path, shape: type[T]) -> T:
 
 
 def _convert(
-    table: object, shape: type[T], name: str, to_path: Callable[[type, Any], Path] | None = None
+    table: object, shape: type[T], name: str, to_path: Callable[[type, Any], object] | None = None
 ) -> T:
     try:
         return msgspec.convert(table, shape, dec_hook=to_path)

@@ -3,6 +3,8 @@
 from datetime import UTC, datetime
 
 MINUTE_S = 60
+END_OF_TIME = 2**32 // MINUTE_S * MINUTE_S
+"""The last minute that an instrument can name."""
 PERIODS_S = {"1m": MINUTE_S, "1h": 3600, "1d": 86400}
 
 

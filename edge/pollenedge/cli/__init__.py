@@ -6,7 +6,18 @@ import os
 import sys
 from collections.abc import Sequence
 
-from pollenedge.cli import audit, classify, explain, flagged, models, simulate, station, training
+from pollenedge.cli import (
+    audit,
+    classify,
+    explain,
+    flagged,
+    models,
+    operating,
+    simulate,
+    station,
+    streams,
+    training,
+)
 from pollenedge.errors import PollenedgeError
 
 
@@ -16,7 +27,19 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for module in (station, classify, flagged, explain, simulate, training, audit, models):
+    groups = (
+        station,
+        operating,
+        classify,
+        flagged,
+        explain,
+        simulate,
+        streams,
+        training,
+        audit,
+        models,
+    )
+    for module in groups:
         module.add_commands(commands)
     return parser
 

@@ -50,7 +50,7 @@ def flagged(args: Namespace) -> None:
             limit=args.limit or (-1 if args.json or args.out else _SHOWN),
         )
         if args.out:
-            write_frames(args.out, store.particles.select(selection), settings.source.url)
+            write_frames(args.out, store.particles.select(selection), settings.source.url.path)
         elif args.json:
             print_json(store.particles.select(selection))
         else:

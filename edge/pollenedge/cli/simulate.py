@@ -1,9 +1,12 @@
 """`simulate`."""
 
 from argparse import Namespace
+from functools import partial
+from itertools import count, islice
 from pathlib import Path
 
 from pollenedge.cli.common import Commands, add_command, stop_on_signals, unix_time, whole_number
+from pollenedge.cli.streams import add_stream_options, send_stream
 from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.times import MINUTE_S, iso, period_start
 
@@ -12,7 +15,8 @@ _PER_CLASS = 600
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "simulate", simulate)
-    parser.add_argument("out", type=Path, metavar="OUT", help="the folder to write into")
+    parser.add_argument("out", metavar="OUT", help="a folder, or a stream as for `forward`")
+    add_stream_options(parser)
     parser.add_argument("--seed", type=whole_number(0), default=0, metavar="N")
     parser.add_argument(
         "--instrument", type=whole_number(0, 999), default=0, metavar="N", help="each has its noise"
@@ -36,6 +40,8 @@ def simulate(args: Namespace) -> None:
     """Act as an instrument: write a file each minute, or a labelled set."""
     if args.per_class and not args.labelled:
         raise PollenedgeError("--per-class needs --labelled")
+    if args.labelled and "://" in args.out:
+        raise PollenedgeError("a labelled set needs a folder")
     if args.labelled and any(
         v is not None for v in (args.minutes, args.start, args.dust, args.pollen)
     ):
@@ -50,7 +56,7 @@ def _labelled_set(args: Namespace) -> None:
     from pollenedge.versioned import new_folder
 
     per_class = args.per_class or _PER_CLASS
-    with new_folder(args.out) as draft, progress_bar() as progress:
+    with new_folder(Path(args.out)) as draft, progress_bar() as progress:
         task = progress.add_task("Particles", total=per_class * len(KINDS))
         for written in write_labelled(draft, Simulator(args.seed, args.instrument), per_class):
             progress.advance(task, written)
@@ -66,6 +72,15 @@ def _open_air(args: Namespace) -> None:
     first = last_whole_minute() - MINUTE_S * ((args.minutes or 1) - 1)
     if args.start is not None:
         first = period_start(args.start, "1m")
+    if "://" in args.out:
+        from pollenedge.sources.forwarding import timed_frames
+
+        stop, minutes = stop_on_signals(), islice(count(first, MINUTE_S), args.minutes)
+        send_stream(
+            args.out, timed_frames(minutes, partial(simulator.air, **rates), stop), args, stop
+        )
+        return
+    args.out = Path(args.out)
     unused_from = simulator.resume(args.out) or 0
     if first < unused_from and (args.minutes or args.start):
         raise FileError(args.out, f"it has files up to {iso(unused_from)}; choose a later --start")

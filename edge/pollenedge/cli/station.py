@@ -1,5 +1,6 @@
 """`run` and `demo`."""
 
+import signal
 from argparse import Namespace
 from pathlib import Path
 
@@ -31,11 +32,18 @@ def demo(args: Namespace) -> None:
 
 
 def run(args: Namespace) -> None:
-    """Follow an instrument's files and publish counts over MQTT."""
-    stop = stop_on_signals()
+    """Follow an instrument and publish counts over MQTT.
+
+    SIGHUP reloads the settings and the model.
+    """
+    stop, hang_ups = stop_on_signals(), list[int]()
+    signal.signal(signal.SIGHUP, lambda number, _: hang_ups.append(number))
+    from pollenedge.daemon.run import run_station
     from pollenedge.logs import make_logger
     from pollenedge.settings import Settings
     from pollenedge.settings_file import load_settings
-    from pollenedge.station import run_station
 
-    run_station(load_settings(args.config, Settings), make_logger(), stop)
+    def reloaded() -> Settings | None:
+        return load_settings(args.config, Settings) if hang_ups and hang_ups.pop() else None
+
+    run_station(load_settings(args.config, Settings), make_logger(), stop, reloaded)

@@ -6,7 +6,8 @@ from pollenedge.arrays import Array
 from pollenedge.flags import flag_names
 from pollenedge.frames.batch import is_simulated, iso_times, particle_ids
 from pollenedge.pipeline import Pipeline, Reading
-from pollenedge.store.particles import Kept, ParticleTable
+from pollenedge.store import Store
+from pollenedge.store.particles import Kept
 
 PARTICLES_PER_MESSAGE = 250
 
@@ -26,9 +27,9 @@ class Flagged(msgspec.Struct):
 
 
 class Keeper:
-    def __init__(self, table: ParticleTable, pipeline: Pipeline, model_id: int) -> None:
-        self._table, self._bundle, self._model_id = table, pipeline.bundle, model_id
-        self._settings = pipeline.rules.flagging
+    def __init__(self, store: Store, pipeline: Pipeline, model_id: int) -> None:
+        self._store, self._table, self._model_id = store, store.particles, model_id
+        self._bundle, self._rules = pipeline.bundle, pipeline.rules
 
     def keep(self, reading: Reading, is_new: Array, shift_s: int) -> None:
         """Times are shifted as the counts were, so that an odd count leads to its particles."""
@@ -49,12 +50,17 @@ class Keeper:
                 strict=True,
             )
         ]
-        self._table.add(kept, int(self._settings.budget_mb * 1e6), self._settings.samples_per_taxon)
+        self._table.add(kept, self._budget_bytes(), self._rules.flagging.samples_per_taxon)
         flagged = [particle for particle in kept if particle.flags]
         for start in range(0, len(flagged), PARTICLES_PER_MESSAGE):
             some = flagged[start : start + PARTICLES_PER_MESSAGE]
             message = Flagged(describe(some), any(particle.simulated for particle in some))
             self._table.announce(msgspec.json.encode(message))
+
+    def _budget_bytes(self) -> int:
+        all_else = self._store.used_bytes() - self._table.used_bytes()
+        left = self._rules.store.budget_mb * 1e6 - all_else
+        return int(max(min(self._rules.flagging.budget_mb * 1e6, left), 0))
 
 
 def describe(particles: list[Kept]) -> list[FlaggedParticle]:

@@ -15,6 +15,7 @@ from pollenedge.counting.clock import Clock, Placement
 from pollenedge.counting.keeping import Keeper
 from pollenedge.counting.minute import Minute, Quality
 from pollenedge.counting.seen import Sighting, group_by
+from pollenedge.counting.streams import marks, read_mark, stream_coverage
 from pollenedge.features.extract import ACCEPTED, STATUSES
 from pollenedge.frames.batch import is_simulated
 from pollenedge.frames.layout import FRAMES_PER_MINUTE_CAP
@@ -35,6 +36,8 @@ class Booking:
     """Frames that had been counted before."""
     hold_cause: str | None = None
     mismatch: str | None = None
+    end_s: float | None = None
+    """When what was counted ended, by the instrument's clock."""
 
 
 class Ledger:
@@ -52,7 +55,7 @@ class Ledger:
                 store.notes.put("clock_settings", clock)
                 store.files.forget_held()
             self._revise_latest_for(pipeline.rules.taxa)
-        self._keeper = Keeper(store.particles, pipeline, self._model_id)
+        self._keeper = Keeper(store, pipeline, self._model_id)
 
     def book(self, file: FileVersion, reading: Reading) -> Booking:
         with self._store.transaction():
@@ -68,14 +71,46 @@ class Ledger:
                 if name.number is not None:
                     Sighting(self._store, reading.headers, held=True).remember()
                 return Booking(hold_cause=placement.hold_cause, mismatch=placement.mismatch)
-            sighting.remember()
+            self._remember(sighting, reading)
             quality = _quality(reading, placement)
             for minute, frames, covered_s in _split(reading, placement.stamp, bool(name.minutes)):
                 frames = frames[sighting.is_first_in_file[frames]]
                 self._book_minute(minute, reading, frames, sighting.is_new, covered_s, quality)
             self._keeper.keep(reading, sighting.is_new, placement.shift_s)
             mismatch = placement.mismatch or self._clock.reset_found_late(placement.stamp)
-            return Booking(new, len(reading.headers) - new, mismatch=mismatch)
+            end_s = placement.stamp.minute and placement.stamp.minute + MINUTE_S
+            return Booking(new, len(reading.headers) - new, mismatch=mismatch, end_s=end_s)
+
+    def book_stream(self, reading: Reading) -> Booking:
+        """Book a stream's next frames by their own times."""
+        if not (frames := marks(reading.headers)):
+            return Booking()
+        with self._store.transaction():
+            sighting, notes = Sighting(self._store, reading.headers), self._store.notes
+            new = np.flatnonzero(sighting.is_new)
+            seconds, quality = stream_coverage(
+                read_mark(self._store, "stream_last"), frames, sighting.is_new
+            )
+            groups = dict(group_by(reading.headers["time_ms"][new] // 60_000 * MINUTE_S))
+            for start in sorted({*groups, *seconds}):
+                minute = self._tally(
+                    start, reading, new[groups.get(start, new[:0])], seconds[start]
+                )
+                minute.quality |= quality[start]
+                if earlier := self._store.minutes.get(start):
+                    minute.absorb(earlier)
+                self._put(start, minute)
+            self._remember(sighting, reading)
+            self._keeper.keep(reading, sighting.is_new, 0)
+            newest = max(
+                [read_mark(self._store, "stream_newest"), *frames],
+                key=lambda m: (m.serial == frames[-1].serial, m.time_ms),
+            )
+            notes.put("stream_last", msgspec.json.encode(frames[-1]))
+            notes.put("stream_newest", msgspec.json.encode(newest))
+        return Booking(
+            len(new), len(frames) - len(new), end_s=frames[-1].time_ms / 1000 if len(new) else None
+        )
 
     def pass_over(self, file: FileVersion) -> None:
         """Record a file that holds nothing usable, so that it is not read until it changes."""
@@ -91,9 +126,8 @@ class Ledger:
         scales = msgspec.json.encode({name: taxon.scale for name, taxon in taxa.items()})
         if self._store.notes.get("scales") != scales:
             self._store.notes.put("scales", scales)
-            booked = self._store.minutes.first_and_last()
-            if booked and (newest := self._store.minutes.get(booked[1])):
-                self._store.minutes.put(booked[1], newest)
+            if booked := self._store.minutes.first_and_last():
+                self._store.minutes.revise(booked[1], booked[1] + 1)
 
     def _is_copy(self, file: FileVersion, name: FileName, reading: Reading, new: int) -> bool:
         """Whether the file's frames are counted, or waiting to be, through another file."""
@@ -131,11 +165,21 @@ class Ledger:
                 minute.covered_s = covered_s if replaces else max(minute.covered_s, covered_s)
                 if replaces:
                     minute.quality -= {"damaged_frames", "counter_gap"} - quality
-        if minute.detected >= _NEAR_CAP:
-            minute.quality.add("rate_cap")
-        self._store.minutes.put(start, minute)
+        self._put(start, minute)
         if not minute.detected or (earlier and not earlier.detected):
             self._review_empty_runs(start)
+
+    def _remember(self, sighting: Sighting, reading: Reading) -> None:
+        sighting.remember()
+        is_real = not is_simulated(reading.headers[:1]).all()
+        if is_real and not self._store.notes.get("real_frames"):
+            self._store.notes.put("real_frames", 1)  # so that no simulated model is swapped in
+
+    def _put(self, start: int, minute: Minute) -> None:
+        if minute.detected >= _NEAR_CAP:
+            minute.quality.add("rate_cap")
+        minute.covered_s = min(minute.covered_s, MINUTE_S)
+        self._store.minutes.put(start, minute)
 
     def _tally(self, start: int, reading: Reading, frames: Array, covered_s: float) -> Minute:
         verdicts = reading.verdicts[frames]
@@ -146,7 +190,8 @@ class Ledger:
             self._model_id,
             self._instrument.flow_l_min,
             covered_s,
-            simulated=self._bundle.simulated or bool(is_simulated(reading.headers)[frames].any()),
+            simulated=self._bundle.simulated
+            or bool(is_simulated(reading.headers)[frames if len(frames) else slice(None)].any()),
             rejected={STATUSES[code]: n for code, n in by_status if n and code != ACCEPTED},
             taxa=taxa,
             unassigned=len(accepted) - sum(taxa.values()),

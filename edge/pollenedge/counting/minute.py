@@ -5,14 +5,13 @@ from typing import Literal
 
 import msgspec
 
-from pollenedge.times import MINUTE_S
-
 Quality = Literal[
     "clock_mismatch",
     "clock_corrected",
     "counter_gap",
     "counter_restart",
     "damaged_frames",
+    "maintenance",
     "no_air",
     "overlapping_files",
     "rate_cap",
@@ -42,12 +41,16 @@ class Minute(msgspec.Struct, array_like=True):
     def measured_s(self) -> float:
         return 0 if "no_air" in self.quality else self.covered_s
 
+    def in_maintenance(self) -> "Minute":
+        """As it is reported: not measured, and without particles."""
+        return Minute(self.model_id, self.flow_l_min, 0, self.simulated, quality={"maintenance"})
+
     def absorb(self, earlier: "Minute") -> None:
         """Add what was booked into the same minute before."""
-        self.covered_s = min(self.covered_s + earlier.covered_s, MINUTE_S)
+        self.covered_s = self.covered_s + earlier.covered_s
         self.simulated |= earlier.simulated
         self.rejected = dict(Counter(earlier.rejected) + Counter(self.rejected))
         self.taxa = dict(Counter(earlier.taxa) + Counter(self.taxa))
         self.unassigned += earlier.unassigned
-        self.quality |= earlier.quality
+        self.quality |= earlier.quality - {"no_air"}
         self.earlier_model_ids = {earlier.model_id, *earlier.earlier_model_ids} - {self.model_id}

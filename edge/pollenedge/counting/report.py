@@ -1,7 +1,7 @@
 """A period's counts and concentrations, as they are published. See docs/topics.md."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -44,8 +44,17 @@ class Counts(msgspec.Struct, kw_only=True):
 
 
 class Reporter:
-    def __init__(self, store: Store, station: str, taxa: dict[str, Taxon]) -> None:
-        self._store, self._station = store, station
+    def __init__(
+        self,
+        store: Store,
+        station: str,
+        taxa: dict[str, Taxon],
+        maintenance: Sequence[tuple[int, int]] = (),
+    ) -> None:
+        self._store, self._station, self._maintenance = store, station, maintenance
+        self.set_scales(taxa)
+
+    def set_scales(self, taxa: dict[str, Taxon]) -> None:
         self._scales = {name: taxon.scale for name, taxon in taxa.items()}
 
     def period(self, period: str, start: int) -> Counts:
@@ -53,7 +62,11 @@ class Reporter:
         return self.span(period, start, start + PERIODS_S[period])
 
     def span(self, period: str, start: int, end: int) -> Counts:
-        total = _Sum(minute for _, minute in self._store.minutes.between(start, end))
+        windows = [range(a, b) for a, b in self._maintenance if a < end and b > start]
+        total = _Sum(
+            minute.in_maintenance() if windows and any(first in w for w in windows) else minute
+            for first, minute in self._store.minutes.between(start, end)
+        )
         # After a change of model, a class has only the air of the minutes that looked for it.
         volumes: dict[str, float] = {}
         pollen: set[str] = set()

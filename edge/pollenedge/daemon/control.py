@@ -68,15 +68,21 @@ def _serve(socket: "zmq.Socket[bytes]", commands: Commands) -> None:
                 socket.send(encode_error(error))
 
 
-def ask_station(state_dir: Path, command: str, payload: bytes, timeout_s: float) -> bytes:
-    path = state_dir / SOCKET
+def is_running(state_dir: Path) -> bool:
     try:
-        with _address(path) as address, Socket(AF_UNIX) as probe:  # ZeroMQ would wait in silence
+        with _address(state_dir / SOCKET) as address, Socket(AF_UNIX) as probe:
             probe.connect(address.removeprefix("ipc://"))
     except (FileNotFoundError, ConnectionRefusedError):
-        raise FileError(state_dir, "no station is running on this state_dir") from None
+        return False
     except PermissionError:
-        raise FileError(path, "only the station's user and group may ask it") from None
+        raise FileError(state_dir, "only the station's user and group may ask it") from None
+    return True
+
+
+def ask_station(state_dir: Path, command: str, payload: bytes, timeout_s: float) -> bytes:
+    if not is_running(state_dir):  # ZeroMQ would wait in silence
+        raise FileError(state_dir, "no station is running on this state_dir")
+    path = state_dir / SOCKET
     with _address(path) as address, zmq.Context() as context, context.socket(zmq.REQ) as socket:
         socket.setsockopt(zmq.LINGER, 0)
         socket.connect(address)

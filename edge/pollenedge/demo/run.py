@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from threading import Event
 
+from pollenedge.daemon.run import run_station
 from pollenedge.demo.view import View
 from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.frames.files import SUFFIXES
@@ -18,9 +19,8 @@ from pollenedge.logs import make_logger
 from pollenedge.mqtt.broker import LOOPBACK, Broker, topic
 from pollenedge.mqtt.embedded import embedded_broker
 from pollenedge.mqtt.link import Link
-from pollenedge.settings import MQTT_PORTS, Mqtt, Settings, Source
+from pollenedge.settings import MQTT_PORTS, Location, Mqtt, Settings, Source
 from pollenedge.simulator.instrument import Simulator, last_whole_minute, paced_minutes
-from pollenedge.station import run_station
 from pollenedge.terminal import console
 from pollenedge.times import period_start
 
@@ -47,10 +47,10 @@ def run_demo(
             station=STATION,
             model=model or DEMO_MODEL,
             state_dir=Path(scratch, "state"),
-            source=Source(Path(scratch, "DATA")),
+            source=Source(Location("DATA", Path(scratch))),
             mqtt=Mqtt(url=f"mqtt://{LOOPBACK}:{port}", protocol="3.1.1"),
         )
-        settings.source.url.mkdir()
+        settings.source.url.path.mkdir()
         out.print("Replaying one file a second." if paths else "Simulating one minute a second.")
         out.print("To subscribe from another terminal:\n")
         out.print(f"  mosquitto_sub -h {LOOPBACK} -p {port} -t '{topic(STATION, '#')}' -v\n")
@@ -69,7 +69,7 @@ def _watch(
             work = [threads.submit(run_station, settings, log, stop)]
             while time.monotonic() < until and not stop.wait(0.1):
                 if len(work) == 1 and view.status == "online":  # so the view misses nothing
-                    work.append(threads.submit(feed, settings.source.url, stop))
+                    work.append(threads.submit(feed, settings.source.url.path, stop))
                 if any(task.done() and task.exception() for task in work):
                     break
         finally:

@@ -2,12 +2,11 @@
 
 import logging
 import queue
-import time
 from pathlib import Path
 
 import msgspec
 
-from pollenedge.control import ask_station
+from pollenedge.daemon.control import ask_station
 from pollenedge.errors import PollenedgeError
 from pollenedge.explain.explanation import Explanation
 from pollenedge.explain.requests import Request, parse_answer
@@ -24,12 +23,8 @@ def ask_over_mqtt(broker: Broker, station: str, request: Request, timeout_s: flo
     answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     response = topic(station, f"explain/response/{request.request}")
     handlers = {response: lambda message: answers.put(message.payload)}
-    deadline = time.monotonic() + timeout_s
     with Link(broker, make_logger(logging.ERROR), handlers=handlers) as link:
-        while (connection := link.connection) is None:
-            if link.failure or time.monotonic() > deadline:
-                raise PollenedgeError(f"cannot connect to {broker}: {link.failure or 'no answer'}")
-            time.sleep(0.002)
+        connection = link.wait_for_connection(timeout_s)
         # The broker takes the subscription first, as it was sent first on the same connection.
         connection.publish(topic(station, "explain/request"), msgspec.json.encode(request))
         try:

@@ -21,10 +21,15 @@ from pollenedge.store import open_store
 class Desk:
     """Reads the store through a connection of its own, so it never holds up counting."""
 
-    def __init__(self, state_dir: Path, current: Bundle, log: FilteringBoundLogger) -> None:
-        self._state_dir, self._current, self._log = state_dir, current, log
+    def __init__(self, state_dir: Path, log: FilteringBoundLogger) -> None:
+        self._state_dir, self._log = state_dir, log
+        self._current: Bundle | None = None
         self._one_at_a_time = threading.Lock()  # so explanations take at most one core
         self._explainer = lru_cache(maxsize=2)(self._load_explainer)
+
+    def use(self, current: Bundle) -> None:
+        """Share the model that is counting, to spare the memory of a second copy."""
+        self._current = current
 
     def answer(self, request: Request) -> bytes:
         try:
@@ -53,7 +58,7 @@ class Desk:
 
     def _load_explainer(self, sha256: str) -> Explainer:
         try:
-            if sha256 == self._current.sha256:
+            if self._current and sha256 == self._current.sha256:
                 return Explainer(self._current)
             return Explainer(load_bundle(archived_path(self._state_dir, sha256)))
         except FileError as error:

@@ -18,7 +18,7 @@ def explain_from_file(
     last = -1
     for frames in read_frames(path, pipeline.rules.instrument.zone):
         for position in np.flatnonzero(frames.headers["index"] == index).tolist():
-            one = frames.only(position)
+            one = frames.only([position])
             flags = int(pipeline.classify(one, pipeline.named_minute(path)).verdicts["flags"][0])
             [identity] = particle_ids(one.headers)
             return Explainer(pipeline.bundle).explain(

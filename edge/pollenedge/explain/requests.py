@@ -67,10 +67,14 @@ def encode_error(error: RequestError) -> bytes:
     return msgspec.json.encode(_Failure(_Problem(error.code, error.message)))
 
 
+def raise_if_error(payload: bytes) -> None:
+    if problem := msgspec.json.decode(payload, type=_Failure).error:
+        raise RequestError(problem.code, problem.message)
+
+
 def parse_answer(payload: bytes) -> Explanation:
     try:
-        if problem := msgspec.json.decode(payload, type=_Failure).error:
-            raise RequestError(problem.code, problem.message)
+        raise_if_error(payload)
         return msgspec.json.decode(payload, type=Explanation)
     except _UNREADABLE as error:
         raise RequestError("bad_answer", f"the answer is no explanation: {error}") from None

@@ -57,8 +57,8 @@ class Frames:
     def frame_bytes(self, position: int) -> bytes:
         return bytes(self.wire[4 * self._bounds[position] : 4 * self._bounds[position + 1]])
 
-    def only(self, position: int) -> "Frames":
-        return Frames(self.frame_bytes(position), self.headers[position : position + 1])
+    def only(self, positions: list[int]) -> "Frames":
+        return Frames(b"".join(map(self.frame_bytes, positions)), self.headers[positions])
 
     def spectra(self, which: Array) -> Array:
         """(n, 32 channels, 8 acquisitions) in wire order, of frames that have fluorescence."""

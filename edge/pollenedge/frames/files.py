@@ -1,6 +1,7 @@
 """Read any file that an instrument or its converter writes. Files are only ever opened to read."""
 
-from collections.abc import Iterator
+import io
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import UTC, tzinfo
 from pathlib import Path
@@ -18,14 +19,17 @@ _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 SUFFIXES = (".zip", ".raw", ".json", *_HDF5_SUFFIXES)  # HDF5 only so as to refuse it by name
 
+Opener = Callable[[], BinaryIO]
+"""Opens a file that is not on this computer under its path."""
 
-def read_frames(path: Path, zone: tzinfo = UTC) -> Iterator[Frames]:
+
+def read_frames(path: Path, zone: tzinfo = UTC, opener: Opener | None = None) -> Iterator[Frames]:
     """Yield a file's frames in batches; an empty .raw yields nothing.
 
     Raises FileError if the file holds nothing but damage, and OSError if it cannot be read.
     """
     any_good = False
-    with path.open("rb") as file:
+    with opener() if opener else path.open("rb") as file:
         for frames in _batches(path, file, zone):
             any_good = any_good or len(frames) > 0
             if not any_good:
@@ -42,7 +46,8 @@ def _batches(path: Path, file: BinaryIO, zone: tzinfo) -> Iterator[Frames]:
         return parse_json(path, file, zone)
     if suffix not in SUFFIXES:
         raise FileError(path, "expected a .zip, .raw or .json file")
-    size = path.stat().st_size
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
     if size > MAX_RAW_BYTES:
         raise FileError(path, f"it is over the limit of {MAX_RAW_BYTES >> 20} MiB")
     if suffix == ".raw":

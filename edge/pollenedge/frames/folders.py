@@ -15,13 +15,16 @@ def list_folder(folder: Path) -> tuple[list[str], list[str]]:
     files, folders = [], []
     with os.scandir(folder) as entries:
         for entry in entries:
-            if entry.name.startswith("."):  # rsync's partial files, macOS's resource forks
-                continue
-            if entry.name.lower().endswith(SUFFIXES) and entry.is_file():
+            if is_instrument_file(entry.name) and entry.is_file():
                 files.append(entry.name)
-            elif entry.is_dir() and not _leads_back_up(entry, folder):
+            elif entry.name[0] != "." and entry.is_dir() and not _leads_back_up(entry, folder):
                 folders.append(entry.name)
     return sorted(files, key=reading_order), sorted(folders)
+
+
+def is_instrument_file(name: str) -> bool:
+    """Hidden ones are not: they are rsync's partial files, or macOS's resource forks."""
+    return name.lower().endswith(SUFFIXES) and not name.startswith(".")
 
 
 def reading_order(name: str) -> tuple[bool, str]:

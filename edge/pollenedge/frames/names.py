@@ -30,7 +30,7 @@ def parse_name(path: PurePath, zone: tzinfo) -> FileName:
     return FileName(number, tuple(sorted(minutes)))
 
 
-def minute_file_path(number: int, minute: int) -> Path:
-    """Where, below its DATA folder, an instrument on UTC writes a minute."""
-    name = f"D_{number:09d}_{datetime.fromtimestamp(minute, UTC):%Y%m%d%H%M}.zip"
+def minute_file_path(number: int, minute: int, zone: tzinfo = UTC) -> Path:
+    """Where, below its DATA folder, an instrument writes a minute."""
+    name = f"D_{number:09d}_{datetime.fromtimestamp(minute, zone):%Y%m%d%H%M}.zip"
     return Path(f"D_{number // FILES_PER_FOLDER:05d}", name)

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
-from pollenedge.errors import FileError
+from pollenedge.errors import FileError, PollenedgeError
+from pollenedge.secrets import secret_path
 from pollenedge.settings import MQTT_PORTS, Mqtt
 
 LOOPBACK = "127.0.0.1"
@@ -38,14 +39,11 @@ class Broker:
             return cls(LOOPBACK, settings.embedded_port, _PROTOCOLS["3.1.1"])
         url, tls, password = urlsplit(settings.url), None, None
         if url.scheme == "mqtts":
-            try:
-                tls = ssl.create_default_context(cafile=settings.ca_file)
-            except OSError as error:
-                if settings.ca_file is None:
-                    raise
-                raise FileError(settings.ca_file, f"no certificates: {error.strerror}") from None
+            tls = _verifying_tls(settings)
         if settings.password_file:
-            password = settings.password_file.read_text("utf-8-sig", "replace").rstrip("\r\n")
+            password = (
+                secret_path(settings.password_file).read_text("utf-8-sig", "replace").rstrip("\r\n")
+            )
         port = url.port or MQTT_PORTS[url.scheme]
         protocols = _PROTOCOLS[str(settings.protocol)]
         return cls(url.hostname or "", port, protocols, tls, settings.username, password)
@@ -64,6 +62,22 @@ class Broker:
             client.username_pw_set(self.username, self.password)
         client.on_socket_open = _send_without_delay
         return client
+
+
+def _verifying_tls(settings: Mqtt) -> ssl.SSLContext:
+    try:
+        tls = ssl.create_default_context(cafile=settings.ca_file)
+    except OSError as error:
+        raise PollenedgeError(f"{settings.ca_file}: no certificates: {error.strerror}") from None
+    if settings.cert_file:
+        key = secret_path(settings.key_file) if settings.key_file else None
+        try:  # with an empty passphrase, so that it never prompts
+            tls.load_cert_chain(secret_path(settings.cert_file), key, "")
+        except OSError as error:
+            raise FileError(
+                settings.cert_file, f"it or its key is unusable: {error.strerror}"
+            ) from None
+    return tls
 
 
 def _send_without_delay(_client: paho.Client, _userdata: object, opened: object) -> None:

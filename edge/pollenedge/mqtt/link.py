@@ -6,6 +6,7 @@ resend stale messages; what is still owed to the broker is in the store.
 
 import contextlib
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,6 +19,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 from structlog.typing import FilteringBoundLogger
 
+from pollenedge.errors import PollenedgeError
 from pollenedge.mqtt.broker import KEEPALIVE_S, Broker
 
 MAX_UNSENT = 1000
@@ -106,6 +108,15 @@ class Link:
         if connection := self.connection:
             connection.closed.set()
         self._thread.join(timeout=3)
+
+    def wait_for_connection(self, timeout_s: float) -> Connection:
+        deadline = time.monotonic() + timeout_s
+        while (connection := self.connection) is None:
+            if self.failure or time.monotonic() > deadline:
+                cause = self.failure or _NO_ANSWER
+                raise PollenedgeError(f"cannot connect to {self._broker}: {cause}")
+            time.sleep(0.002)
+        return connection
 
     def _keep_connected(self) -> None:
         delay_s = _FIRST_RETRY_S

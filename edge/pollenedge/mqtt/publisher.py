@@ -1,5 +1,6 @@
 """Publish what the store's outbox holds, and strike off what the broker has accepted."""
 
+import sqlite3
 import time
 
 import msgspec
@@ -15,6 +16,7 @@ from pollenedge.times import PERIODS_S, period_start
 WINDOW = 200
 """Messages of each kind that may await the broker's answer."""
 RETRY_REFUSED_S = 10.0
+_REFUSAL_STANDS_S = 90.0  # longer than the pause between two `health` messages
 
 
 class Publisher:
@@ -28,14 +30,43 @@ class Publisher:
         """By message id: a period, or the number of a `flagged` message."""
         self._latest_sent: dict[str, tuple[int, int]] = {}
         self._paused_until: dict[str, float] = {}
+        self._refusal, self._refused_at = "", float("-inf")
+        self._health, self._health_sent = b"", True
 
     @property
     def busy(self) -> bool:
         return bool(self._in_flight)
 
+    @property
+    def connected(self) -> bool:
+        return self._link.connection is not None
+
+    @property
+    def connection_failure(self) -> str | None:
+        return self._link.failure
+
+    @property
+    def refusal(self) -> str | None:
+        """What the broker has refused lately, and why."""
+        return self._refusal if time.monotonic() < self._refused_at + _REFUSAL_STANDS_S else None
+
+    def send_again(self, start: int, end: int) -> int:
+        with self._store.transaction():
+            queued = self._store.minutes.send_again(start, end)
+        self._in_flight.clear()  # or the answer to an earlier message would strike one off
+        return queued
+
+    def set_health(self, payload: bytes) -> None:
+        self._health, self._health_sent = payload, False
+
     def pump(self) -> None:
         """Do what can be done now, without waiting for the broker."""
-        self._collect_receipts()
+        try:
+            self._collect_receipts()
+        except sqlite3.OperationalError:  # a full disk; `health` must still go out to say so
+            self._paused_until |= dict.fromkeys(
+                ("counts", "flagged"), time.monotonic() + RETRY_REFUSED_S
+            )
         connection = self._link.connection
         is_new = connection is not self._connection
         if is_new:
@@ -44,6 +75,9 @@ class Publisher:
             return
         if is_new:
             connection.publish(topic(self._station, "status"), "online", retain=True)
+        if self._health and (is_new or not self._health_sent):
+            connection.publish(topic(self._station, "health"), self._health, retain=True)
+            self._health_sent = True
         sent_any = not self._is_paused("counts") and self._send_counts(connection)
         if sent_any or is_new:  # a broker that restarted may have lost what it retained
             self._send_latest(connection)
@@ -66,9 +100,16 @@ class Publisher:
 
     def _note_refusal(self, sent: Unsent | int | None, cause: str) -> None:
         # Each kind pauses alone, so that a broker which denies `flagged` still gets the counts.
-        kind = "counts" if isinstance(sent, Unsent) else "flagged" if sent else "status or latest"
+        kind = (
+            "counts"
+            if isinstance(sent, Unsent)
+            else "flagged"
+            if sent
+            else "status, health or latest"
+        )
         if not self._is_paused(kind):
             self._log.error("the broker refused a message; will try again", topic=kind, cause=cause)
+        self._refusal, self._refused_at = f"{kind}: {cause}", time.monotonic()
         self._paused_until[kind] = time.monotonic() + RETRY_REFUSED_S
 
     def _is_paused(self, kind: str) -> bool:

@@ -27,6 +27,13 @@ class Store:
         self.files = FileTable(self._db)
         self.minutes = MinuteTable(self._db, self.notes)
         self.particles = ParticleTable(self._db, self.notes)
+        try:
+            self._prepare(path, read_only)
+        except BaseException:
+            self._db.close()
+            raise
+
+    def _prepare(self, path: Path | None, read_only: bool) -> None:
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
         check_version(path or Path(), version, FORMAT_VERSION)
         if read_only:
@@ -42,6 +49,18 @@ class Store:
 
     def close(self) -> None:
         self._db.close()
+
+    def used_bytes(self) -> int:
+        query = """
+        SELECT (page_count - freelist_count) * page_size
+        FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+        """
+        return int(self._db.execute(query).fetchone()[0])
+
+    def copy_to(self, path: Path) -> None:
+        """A consistent copy, whatever is being written meanwhile."""
+        with closing(sqlite3.connect(path)) as copy:
+            self._db.backup(copy)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -95,6 +95,10 @@ class FileTable:
         query = "SELECT count(*) FROM files WHERE held IS NOT NULL"
         return int(self._db.execute(query).fetchone()[0])
 
+    def first_held(self) -> str:
+        query = "SELECT name FROM files WHERE held IS NOT NULL ORDER BY number LIMIT 1"
+        return os.fsdecode(self._db.execute(query).fetchone()[0]).encode(errors="replace").decode()
+
     def forget(self, key: str) -> None:
         self._db.execute("DELETE FROM files WHERE folder = ? AND name = ?", _split_key(key))
 

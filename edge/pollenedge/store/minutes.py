@@ -46,12 +46,23 @@ class MinuteTable:
             [(period_start(start, period), period, revision) for period in PERIODS_S],
         )
 
+    def revise(self, start: int, end: int) -> None:
+        """Give these minutes new revisions, because they are to be reported differently."""
+        for first, minute in list(self.between(start, end)):
+            self.put(first, minute)
+
     def get(self, start: int) -> Minute | None:
         return dict(self.between(start, start + 1)).get(start)
 
     def between(self, start: int, end: int) -> Iterator[tuple[int, Minute]]:
         query = "SELECT start, tally FROM minutes WHERE start >= ? AND start < ? ORDER BY start"
-        return ((s, _decode_minute(tally)) for s, tally in self._db.execute(query, [start, end]))
+        try:
+            for first, tally in self._db.execute(query, [start, end]):
+                yield first, _decode_minute(tally)
+        except (msgspec.DecodeError, UnicodeError, TypeError) as cause:  # SQLite has no checksums
+            error = sqlite3.DatabaseError(f"a minute's tally is unreadable: {cause}")
+            error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+            raise error from None
 
     def revision(self, start: int, end: int) -> int:
         query = "SELECT max(revision) FROM minutes WHERE start >= ? AND start < ?"
@@ -78,6 +89,20 @@ class MinuteTable:
     def unsent(self, limit: int) -> list[Unsent]:
         query = "SELECT start, period, revision FROM outbox ORDER BY start LIMIT ?"
         return [Unsent(*row) for row in self._db.execute(query, [limit])]
+
+    def count_unsent(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM outbox").fetchone()[0])
+
+    def send_again(self, start: int, end: int) -> int:
+        """Queue every counted period that overlaps these times, and return their number."""
+        query = """
+        REPLACE INTO outbox SELECT start - start % ?1 AS first, ?2, max(revision) FROM minutes
+        WHERE start >= ?3 - ?3 % ?1 AND start < ?4 + ?1 GROUP BY first HAVING first < ?4
+        """
+        return sum(
+            self._db.execute(query, [length_s, period, start, end]).rowcount
+            for period, length_s in PERIODS_S.items()
+        )
 
     def mark_sent(self, sent: Unsent) -> None:
         """A period that was revised since stays in the outbox."""

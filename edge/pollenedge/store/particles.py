@@ -40,6 +40,7 @@ class ParticleTable:
         flags INTEGER, simulated INTEGER, frame BLOB
     );
     CREATE INDEX samples_by_label ON particles (label) WHERE flags = 0;
+    CREATE INDEX particles_by_model ON particles (model_id);
     CREATE TABLE announcements (number INTEGER PRIMARY KEY AUTOINCREMENT, payload BLOB);
     """
 
@@ -48,7 +49,7 @@ class ParticleTable:
 
     def add(self, particles: list[Kept], budget_bytes: int, samples_per_label: int) -> None:
         """Keep `particles`, dropping the oldest flagged ones first to stay within the budget."""
-        used = self._notes.get("particle_bytes", 0)
+        used = self.used_bytes()
         used += sum(len(particle.frame) + _ROW_OVERHEAD for particle in particles)
         # Making room first lets SQLite reuse the pages, so the file does not outgrow the budget.
         used -= self._drop("WHERE flags != 0 ORDER BY rowid", used - budget_bytes)
@@ -58,6 +59,9 @@ class ParticleTable:
             used -= self._drop(surplus, used, label, samples_per_label)
         used -= self._drop("ORDER BY rowid", used - budget_bytes)
         self._notes.put("particle_bytes", used)
+
+    def used_bytes(self) -> int:
+        return int(self._notes.get("particle_bytes", 0))
 
     def _drop(self, order: str, wanted_bytes: int, *values: object) -> int:
         """Delete rows in the given order until so many bytes are free; return how many are."""

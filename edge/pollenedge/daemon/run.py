@@ -1,0 +1,90 @@
+"""Put a station together from its settings, and run it."""
+
+import sqlite3
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from structlog.typing import FilteringBoundLogger
+
+from pollenedge.daemon.control import serve_control
+from pollenedge.daemon.notify import Notifier
+from pollenedge.daemon.state import SPOOL, is_corruption, set_store_aside, sole_use
+from pollenedge.daemon.station import Station
+from pollenedge.errors import FileError
+from pollenedge.explain.requests import parse_request
+from pollenedge.model.bundle import Bundle, load_bundle
+from pollenedge.mqtt.broker import Broker, topic
+from pollenedge.mqtt.link import Link
+from pollenedge.mqtt.responder import Responder
+from pollenedge.settings import Settings
+from pollenedge.sources.opening import open_source, slow_line_warning
+from pollenedge.store import STORE_FILE, Store
+
+
+def run_station(
+    settings: Settings,
+    log: FilteringBoundLogger,
+    stop: threading.Event,
+    reloaded: Callable[[], Settings | None] = lambda: None,
+) -> None:
+    """Count, publish and explain until `stop` is set."""
+    bundle, broker, notifier = (
+        load_bundle(settings.model),
+        Broker.from_settings(settings.mqtt),
+        Notifier(),
+    )
+    if settings.web.listen:
+        log.warning("web.listen is set, but this release has no page")
+    if warning := slow_line_warning(settings.source):
+        log.warning(warning)
+    with ExitStack() as stack:
+        stack.enter_context(sole_use(settings.state_dir))
+        if settings.mqtt.url is None:
+            from pollenedge.mqtt.embedded import embedded_broker  # 15 MB that others can spare
+
+            stack.enter_context(embedded_broker(broker.port))
+            log.info("started an embedded broker", address=str(broker))
+        for may_rebuild in (True, False):  # a store that is corrupt again points to the disk
+            try:
+                _run_on_store(settings, bundle, broker, notifier, log, stop, reloaded)
+                break
+            except sqlite3.DatabaseError as error:
+                if not (may_rebuild and is_corruption(error)):
+                    raise FileError(
+                        settings.state_dir / STORE_FILE, f"it failed: {error}"
+                    ) from None
+                folder = set_store_aside(settings.state_dir)
+                log.error("the store is corrupt; counting the source again", kept_in=str(folder))
+    log.info("station stopped")
+
+
+def _run_on_store(
+    settings: Settings,
+    bundle: Bundle,
+    broker: Broker,
+    notifier: Notifier,
+    log: FilteringBoundLogger,
+    stop: threading.Event,
+    reloaded: Callable[[], Settings | None],
+) -> None:
+    name, state_dir = settings.station, settings.state_dir
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(Store(state_dir / STORE_FILE)))
+        source = open_source(settings.source, store.files.in_folder, state_dir / SPOOL)
+        stack.callback(source.close)
+        link = Link(
+            broker, log, client_id=f"pollenedge-{name}", will=(topic(name, "status"), "offline")
+        )
+        station = Station(settings, bundle, store, source, link, notifier, log)
+        commands = {
+            "explain": lambda payload: station.desk.answer(parse_request(payload)),
+            "command": station.ask,
+        }
+        stack.enter_context(serve_control(state_dir, commands))
+        stack.enter_context(Responder(name, broker, station.desk, log))
+        stack.enter_context(link)
+        log.info("station started", station=name, source=str(settings.source.url))
+        notifier.send("READY=1")
+        station.run(stop, reloaded)
+        notifier.send("STOPPING=1")

@@ -1,0 +1,11 @@
+"""Secrets are files, which under systemd reach the service as credentials."""
+
+import os
+from pathlib import Path
+
+
+def secret_path(path: Path) -> Path:
+    """The unit's `LoadCredential=secrets:FOLDER` hands each file over as `secrets_<name>`."""
+    folder = os.environ.get("CREDENTIALS_DIRECTORY")
+    credential = Path(folder, f"secrets_{path.name}") if folder else None
+    return credential if credential and credential.exists() else path

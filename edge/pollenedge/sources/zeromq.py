@@ -1,0 +1,109 @@
+"""Frames over ZeroMQ. PUSH and PULL make a sender wait, where PUB would drop in silence."""
+
+import time
+from pathlib import Path
+
+import zmq
+from zmq.auth import load_certificate
+from zmq.auth.thread import ThreadAuthenticator
+
+from pollenedge.errors import FileError, PollenedgeError
+from pollenedge.secrets import secret_path
+from pollenedge.settings import Location
+from pollenedge.sources.stream import MAX_PIECE_BYTES
+
+SIGN_OF_LIFE_S = 5.0
+"""An idle sender sends an empty message this often, so a quiet stream is not taken for dead."""
+_QUEUE = 2000  # messages, each a frame
+
+
+class ZeroMqWire:
+    def __init__(self, url: Location, keys: Path | None) -> None:
+        self._context, self._heard_at = zmq.Context(), time.monotonic()
+        self._authenticator: ThreadAuthenticator | None = None
+        self._socket = self._context.socket(zmq.PULL)
+        self._socket.setsockopt(zmq.MAXMSGSIZE, MAX_PIECE_BYTES)
+        self._socket.set_hwm(_QUEUE)
+        try:
+            if keys:
+                self._admit_only_the_forwarder(keys)
+            self._socket.bind(_address(url, keys))
+        except (zmq.ZMQError, PollenedgeError) as error:
+            self.close()
+            raise PollenedgeError(f"cannot listen on {url}: {error}") from None
+
+    @property
+    def problem(self) -> str | None:
+        is_silent = time.monotonic() - self._heard_at > 4 * SIGN_OF_LIFE_S
+        return "no forwarder is sending" if is_silent else None
+
+    def receive(self) -> bytes:
+        received = bytearray()
+        for _ in range(_QUEUE):
+            if len(received) >= MAX_PIECE_BYTES or not self._socket.poll(0):
+                break
+            received += self._socket.recv()
+            self._heard_at = time.monotonic()
+        return bytes(received)
+
+    def close(self) -> None:
+        if self._authenticator:
+            self._authenticator.stop()
+        self._context.destroy(linger=0)
+
+    def _admit_only_the_forwarder(self, keys: Path) -> None:
+        self._socket.curve_publickey, self._socket.curve_secretkey = _key(
+            keys, "station.key_secret"
+        )
+        self._socket.curve_server = True
+        self._authenticator = ThreadAuthenticator(self._context)
+        self._authenticator.start()
+        self._authenticator.configure_curve_callback("*", _OnlyKey(_key(keys, "forwarder.key")[0]))
+
+
+class _OnlyKey:
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+
+    def callback(self, _domain: str, key: bytes) -> bool:
+        return key == self._key
+
+
+class ZeroMqSender:
+    def __init__(self, url: Location, keys: Path | None) -> None:
+        self._context, self._sent_at = zmq.Context(), 0.0
+        self._socket = self._context.socket(zmq.PUSH)
+        self._socket.setsockopt(zmq.IMMEDIATE, 1)  # wait for a station; do not queue for none
+        self._socket.setsockopt(zmq.TCP_KEEPALIVE, 1)
+        self._socket.set_hwm(_QUEUE)
+        if keys:
+            own = _key(keys, "forwarder.key_secret")
+            self._socket.curve_publickey, self._socket.curve_secretkey = own
+            self._socket.curve_serverkey = _key(keys, "station.key")[0]
+        self._socket.connect(_address(url, keys))
+
+    def send(self, frame: bytes) -> bool:
+        """False if the station could not take it for a while. Empty bytes show a sign of life."""
+        if frame or time.monotonic() - self._sent_at > SIGN_OF_LIFE_S:
+            if not self._socket.poll(250, zmq.POLLOUT):
+                return False
+            self._socket.send(frame)
+            self._sent_at = time.monotonic()
+        return True
+
+    def close(self, *, wait: bool) -> None:
+        self._context.destroy(linger=-1 if wait else 0)
+
+
+def _address(url: Location, keys: Path | None) -> str:
+    if not keys and not url.is_loopback:
+        raise PollenedgeError("beyond loopback it needs keys, which `pollenedge keys` makes")
+    return f"tcp://{'127.0.0.1' if url.host == 'localhost' else url.host}:{url.port}"
+
+
+def _key(folder: Path, name: str) -> tuple[bytes, bytes]:
+    try:
+        public, secret = load_certificate(secret_path(folder / name))
+    except (OSError, ValueError):
+        raise FileError(folder / name, "no such key; `pollenedge keys` makes it") from None
+    return public, secret or b""
