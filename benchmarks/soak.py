@@ -25,6 +25,10 @@ def proc(daemon, file, field):
     return int(Path(f"/proc/{daemon.process.pid}/{file}").read_text().split(field)[1].split()[0])
 
 
+def memory(daemon):
+    return f"{proc(daemon, 'status', 'VmRSS:') / 1024:.0f} MiB"
+
+
 def cpu_s(daemon):
     fields = Path(f"/proc/{daemon.process.pid}/stat").read_text().split()
     return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
@@ -42,7 +46,7 @@ def week(daemon, subscriber):
         for minute in range(START + 60 * DAY * day, START + 60 * DAY * (day + 1), 60):
             simulator.write(daemon.data, minute, simulator.air(minute, dust=25, pollen=6))
         counted(subscriber, minute)
-        print(f"day {day + 1}: {proc(daemon, 'status', 'VmRSS:') / 1024:.0f} MiB", flush=True)
+        print(f"day {day + 1}: {memory(daemon)}", flush=True)
     written = proc(daemon, "io", "wchar:")
     for minute in range(minute + 60, minute + 60 * 61, 60):  # noqa: B020
         simulator.write(daemon.data, minute, simulator.air(minute))
@@ -71,15 +75,11 @@ def year(daemon, subscriber):
     started = time.monotonic()
     daemon.start()
     counted(subscriber, minute)
-    print(
-        f"restart on {YEAR:,} files, until a new one is published: {time.monotonic() - started:.1f} s"
-    )
+    print(f"restart on {YEAR:,} files, to the first counts: {time.monotonic() - started:.1f} s")
     time.sleep(5)
     before = cpu_s(daemon)
     time.sleep(60)
-    print(
-        f"idle: {(cpu_s(daemon) - before) / 60:.2%} of a core, {proc(daemon, 'status', 'VmRSS:') / 1024:.0f} MiB"
-    )
+    print(f"idle: {(cpu_s(daemon) - before) / 60:.2%} of a core, {memory(daemon)}")
 
 
 if __name__ == "__main__":

@@ -114,7 +114,8 @@ def test_a_tally_that_rots_while_running_leads_to_a_rebuild(running, subscriber)
     assert "the store is corrupt" in running.log
 
 
-def test_a_past_range_is_sent_again(running, mosquitto):
+def test_a_past_range_is_sent_again(running, mosquitto, capsys):
+    wait_until(lambda: not status(running, capsys)["backlog"]["unsent_periods"])
     with Subscriber(mosquitto.port, "newcomer") as newcomer:
         assert (
             running.command("resend", "--from", "2019-04-14T12:01", "--to", "2019-04-14T12:02") == 0
