@@ -102,6 +102,7 @@ def test_the_maintenance_switch_runs_from_now_until_it_is_switched_off(running, 
     running.command("maintenance", "list")
     assert "further notice" in capsys.readouterr().out
     running.command("maintenance", "off")
+    capsys.readouterr()
     running.command("maintenance", "list")
     assert "further notice" not in capsys.readouterr().out
 

@@ -67,7 +67,7 @@ def test_missed_frames_lower_the_coverage_until_they_are_sent_again(books):
     assert middle.covered_s == pytest.approx(36, abs=0.5)
     books.send(frames)
     assert books.counts(NOON + 60).detected == 10
-    assert books.counts(NOON + 60).covered_s == pytest.approx(60, abs=0.1)
+    assert (books.counts(NOON + 60).covered_s, books.counts(NOON + 60).quality) == (60, [])
 
 
 def test_a_quiet_minute_is_a_measured_zero_but_a_missed_one_is_not_measured(books):
@@ -77,6 +77,21 @@ def test_a_quiet_minute_is_a_measured_zero_but_a_missed_one_is_not_measured(book
         60,
         0,
     )
+
+
+def test_a_leap_of_the_clock_invents_no_measured_minutes(books):
+    books.send(minutes(1) + minutes(1, NOON + 600, 10))
+    assert books.minutes() == [0, 10]
+
+
+@pytest.mark.parametrize("wrong_by_ms", [2**20, -(2**24), 2**34])
+def test_one_frame_with_a_wrong_time_is_passed_over(books, wrong_by_ms):
+    frames = minutes(2)
+    frames[4] = made.frame(NOON * 1000 + wrong_by_ms, 4)
+    for frame in frames:
+        books.send([frame])
+    assert (books.minutes(), books.counts(period="1h").detected) == ([0, 1], 19)
+    assert books.book_spool() == []
 
 
 def test_a_restart_of_the_counter_vouches_for_no_time(books):
@@ -90,7 +105,8 @@ def test_frames_after_a_clock_reset_are_put_aside_and_booked_with_the_offset(boo
         books.send([frame])
     books.send(minutes(1, NOON + 180))
     assert all("clock was reset" in booking.hold_cause for booking in books.book_spool())
-    assert books.minutes() == [0, 3]
+    books.send(minutes(2, NOON - YEAR) + minutes(1, NOON + 180))  # a replay holds nothing more
+    assert (books.minutes(), len(books.book_spool())) == ([0, 3], 2)
     offsets = (ClockOffset(first_file=2, seconds=YEAR + 60),)
     books.configure(books.bundle, instrument=Instrument(clock_offsets=offsets))
     assert [booking.counted for booking in books.book_spool()] == [10, 10]
@@ -111,6 +127,9 @@ class Pieces:
     def receive(self):
         return next(self._pieces, b"")
 
+    def confirm(self):
+        pass
+
 
 @given(st.lists(st.integers(1, 9000), min_size=1), st.binary(max_size=50))
 def test_frames_are_found_in_pieces_of_any_size_with_noise_between(tmp_path_factory, sizes, noise):
@@ -119,9 +138,7 @@ def test_frames_are_found_in_pieces_of_any_size_with_noise_between(tmp_path_fact
     ends = [*itertools.takewhile(lambda cut: cut < len(data), cuts), len(data)]
     spool = FolderSource(LocalTree(tmp_path_factory.getbasetemp() / "none"), dict)
     source = stream.StreamSource(Pieces(data[a:b] for a, b in itertools.pairwise(ends)), spool)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stream, "_BATCH_EVERY_S", 0)
-        assert [b.frame_bytes(i) for b in source.poll() for i in range(len(b))] == frames
+    assert [b.frame_bytes(i) for b in source.poll() for i in range(len(b))] == frames
 
 
 def pollenedge(*arguments):
@@ -134,19 +151,32 @@ def alarms(subscriber):
     }
 
 
-def test_a_forwarder_waits_for_the_station_and_loses_nothing(daemon, subscriber, tmp_path):
+def test_zeromq_loses_nothing_though_either_end_is_away_or_killed(daemon, subscriber, tmp_path):
     url = f"tcp://127.0.0.1:{free_port()}"
-    for i in range(30):  # more frames than ZeroMQ will queue
+    daemon.source = f'url = "{url}"'
+    for i in range(150):
         made.minute_file(daemon.data, i, NOON + 60 * i, made.minute_frames(NOON + 60 * i, 200))
-    forwarder = pollenedge("forward", daemon.data, "--to", url, "--once")
+    forward = ["forward", daemon.data, "--to", url, "--once", "--state", tmp_path / "sent"]
+    forwarder = pollenedge(*forward)
     try:
-        daemon.source = f'url = "{url}"'
         daemon.start()
+        wait_until(subscriber.counts)
+        daemon.kill()
+        counted = len(subscriber.counts())
+        daemon.start()
+        wait_until(lambda: len(subscriber.counts()) > counted + 30)
+        assert forwarder.poll() is None
+        forwarder.kill()
+        forwarder = pollenedge(*forward)
         assert forwarder.wait(60) == 0
     finally:
         forwarder.kill()
-    wait_until(lambda: subscriber.detected() == {iso(NOON + 60 * i): 200 for i in range(30)})
-    assert subscriber.counts()[iso(NOON + 60)]["covered_s"] == 60
+    wait_until(lambda: subscriber.detected() == {iso(NOON + 60 * i): 200 for i in range(150)})
+    assert {
+        m["covered_s"]
+        for m in list(subscriber.counts().values())
+        if iso(NOON) < m["start"] < iso(NOON + 60 * 149)
+    } == {60}
 
 
 def test_with_keys_only_the_forwarder_is_heard(daemon, subscriber, tmp_path):
@@ -234,3 +264,16 @@ def test_forward_sends_each_file_down_a_serial_line_once(tmp_path):
             received += os.read(line.fileno(), 65536)
         assert (received, forwarder.wait(30)) == (expected, 0)
     line.close()
+
+
+def test_forward_stops_when_told_though_nobody_reads_the_line(tmp_path):
+    line, _ = plug_in(tmp_path / "tty")
+    made.minute_file(tmp_path / "DATA", 1, NOON, made.minute_frames(count=100))
+    forwarder = pollenedge("forward", tmp_path / "DATA", "--to", f"serial://{tmp_path}/tty")
+    try:
+        os.read(line.fileno(), 1)
+        forwarder.terminate()
+        assert forwarder.wait(30) == 0
+    finally:
+        forwarder.kill()
+        line.close()

@@ -5,9 +5,13 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from threading import Event
+from typing import TYPE_CHECKING
 
 from pollenedge.cli.common import Commands, add_command, stop_on_signals, whole_number
 from pollenedge.errors import FileError, PollenedgeError
+
+if TYPE_CHECKING:
+    from pollenedge.frames.batch import Frames
 
 
 def add_commands(commands: Commands) -> None:
@@ -27,7 +31,7 @@ def add_stream_options(parser: ArgumentParser) -> None:
     parser.add_argument("--keys", type=Path, metavar="DIR", help="for ZeroMQ beyond loopback")
 
 
-def send_stream(url: str, frames: Iterable[bytes], args: Namespace, stop: Event) -> None:
+def send_stream(url: str, frames: "Iterable[Frames]", args: Namespace, stop: Event) -> None:
     from pollenedge.logs import make_logger
     from pollenedge.settings import DEFAULT_BAUD, Location
     from pollenedge.sources.forwarding import open_sender, send_all

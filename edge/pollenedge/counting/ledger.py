@@ -15,7 +15,7 @@ from pollenedge.counting.clock import Clock, Placement
 from pollenedge.counting.keeping import Keeper
 from pollenedge.counting.minute import Minute, Quality
 from pollenedge.counting.seen import Sighting, group_by
-from pollenedge.counting.streams import marks, read_mark, stream_coverage
+from pollenedge.counting.streams import latest_of, marks, read_mark, stream_coverage
 from pollenedge.features.extract import ACCEPTED, STATUSES
 from pollenedge.frames.batch import is_simulated
 from pollenedge.frames.layout import FRAMES_PER_MINUTE_CAP
@@ -99,13 +99,12 @@ class Ledger:
                 minute.quality |= quality[start]
                 if earlier := self._store.minutes.get(start):
                     minute.absorb(earlier)
+                    if minute.covered_s > MINUTE_S - 0.001:  # its gaps have been filled
+                        minute.quality.discard("counter_gap")
                 self._put(start, minute)
             self._remember(sighting, reading)
             self._keeper.keep(reading, sighting.is_new, 0)
-            newest = max(
-                [read_mark(self._store, "stream_newest"), *frames],
-                key=lambda m: (m.serial == frames[-1].serial, m.time_ms),
-            )
+            newest = latest_of([read_mark(self._store, "stream_newest"), *frames])
             notes.put("stream_last", msgspec.json.encode(frames[-1]))
             notes.put("stream_newest", msgspec.json.encode(newest))
         return Booking(

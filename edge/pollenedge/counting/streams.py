@@ -7,19 +7,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from pollenedge.arrays import Array
 from pollenedge.counting.clock import MAX_AHEAD_S, MISMATCH_S
-from pollenedge.counting.coverage import NO_AIR_MINUTES
 from pollenedge.counting.minute import Quality
 from pollenedge.counting.seen import Sighting
 from pollenedge.frames.batch import Frames
 from pollenedge.frames.layout import COUNTER_WRAP, FRAMES_PER_MINUTE_CAP
 from pollenedge.frames.names import minute_file_path
+from pollenedge.frames.raw import parse_frames
 from pollenedge.frames.writer import write_zip
 from pollenedge.store import Store
 from pollenedge.store.files import FileVersion, Stamp
 from pollenedge.times import MINUTE_S, period_start
+
+_IDLE_S = 20
 
 
 class Mark(NamedTuple):
@@ -34,6 +37,11 @@ def marks(headers: Array) -> list[Mark]:
     return [Mark(*row) for row in headers[["serial", "time_ms", "counter"]].tolist()]
 
 
+def latest_of(frames: list[Mark]) -> Mark:
+    """Among those of the last one's instrument."""
+    return max(mark for mark in frames if mark.serial == frames[-1].serial)
+
+
 def read_mark(store: Store, name: str) -> Mark:
     return msgspec.json.decode(store.notes.get(name, b"[]"), type=Mark)
 
@@ -43,28 +51,32 @@ def stream_coverage(
 ) -> tuple[dict[int, float], dict[int, set[Quality]]]:
     """The seconds that new frames vouch for, and the marks, by minute.
 
-    If the counter goes up by one, nothing was missed in the pause before a frame, however
-    long. If it goes up by five, a fifth of the pause counts.
+    If the counter goes up by one, nothing was missed in the pause before a frame. If it goes up
+    by five, a fifth of the pause counts. A long pause may be a leap of the clock, and does not.
     """
     seconds: dict[int, float] = defaultdict(float)
     quality: dict[int, set[Quality]] = defaultdict(set)
-    for before, frame, new in zip([previous, *frames], frames, is_new.tolist(), strict=False):
+    # The pause after a new frame counts too, as it closes a gap that is being filled.
+    is_news = is_new | np.concatenate([[False], is_new[:-1]])
+    for before, frame, news in zip([previous, *frames], frames, is_news.tolist(), strict=False):
         start_s, end_s = before.time_ms / 1000, frame.time_ms / 1000
         step = (frame.counter - before.counter) % COUNTER_WRAP
-        if not new or before.serial != frame.serial or end_s < start_s:
+        if not news or before.serial != frame.serial or end_s < start_s:
             continue
         own_minute = period_start(int(end_s), "1m")
         if not 0 < step <= FRAMES_PER_MINUTE_CAP * (1 + (end_s - start_s) / MINUTE_S):
             quality[own_minute].add("counter_restart")
-        elif end_s - start_s < NO_AIR_MINUTES * MINUTE_S:
+        elif step > 1:  # minutes in which all frames were missed were not measured
+            quality[own_minute].add("counter_gap")
+            seconds[own_minute] += min((end_s - start_s) / step, end_s - own_minute)
+        elif not _leaps(before, frame):
             for minute in range(period_start(int(start_s), "1m"), own_minute + 1, MINUTE_S):
-                # Where all frames were missed, nothing was measured.
-                if step == 1 or minute == own_minute:
-                    begin_s = max(start_s, minute) if step == 1 else start_s
-                    seconds[minute] += (min(end_s, minute + MINUTE_S) - begin_s) / step
-            if step > 1:
-                quality[own_minute].add("counter_gap")
+                seconds[minute] += min(end_s, minute + MINUTE_S) - max(start_s, minute)
     return seconds, quality
+
+
+def _leaps(before: Mark, frame: Mark) -> bool:
+    return before.serial == frame.serial and abs(frame.time_ms - before.time_ms) > 1000 * MISMATCH_S
 
 
 class StreamGate:
@@ -77,35 +89,49 @@ class StreamGate:
         spool.mkdir(exist_ok=True)
 
     def admit(self, frames: Frames) -> Frames:
-        newest, is_new = (
-            read_mark(self._store, "stream_newest"),
-            Sighting(self._store, frames.headers).is_new,
-        )
+        frames, newest = self._without_strays(frames), read_mark(self._store, "stream_newest")
+        is_new = Sighting(self._store, frames.headers).is_new
+        is_not_held = Sighting(self._store, frames.headers, held=True).is_new
         admitted = []
         for position, frame in enumerate(marks(frames.headers)):
             # Old frames are right if they follow ones already counted, as when a sender restarts.
-            steps_back = frame.time_ms < self._last.time_ms - 1000 * MISMATCH_S
-            is_old = (
-                frame.serial == newest.serial and frame.time_ms < newest.time_ms - 1000 * MISMATCH_S
-            )
-            catching_up = not self._trusted and frame.time_ms <= newest.time_ms
-            self._trusted = not is_new[position] or not (catching_up or (is_old and steps_back))
+            is_old = frame.serial == newest.serial and frame.time_ms <= newest.time_ms
+            steps_back = frame.time_ms < self._last.time_ms and _leaps(self._last, frame)
+            self._trusted = not (is_new[position] and is_old and (steps_back or not self._trusted))
             self._last = frame
             if self._trusted and frame.time_ms / 1000 <= self._now() + MAX_AHEAD_S:
                 admitted.append(position)
-                newest = max(
-                    newest, frame, key=lambda mark: (mark.serial == frame.serial, mark.time_ms)
-                )
-            else:
+                newest = latest_of([newest, frame])
+            elif is_not_held[position]:
                 self._put_aside(frames.frame_bytes(position), frame, newest)
         if admitted:
-            self._close_minute()
+            self.close_minute()
         return frames if len(admitted) == len(frames) else frames.only(admitted)
+
+    def _without_strays(self, frames: Frames) -> Frames:
+        """The CRC does not cover the time. A leap is believed once the next frame stays with it."""
+        if waiting := self._store.notes.get("stream_leap", b""):
+            [first] = parse_frames(waiting)
+            frames = Frames(waiting + frames.wire, np.concatenate([first.headers, frames.headers]))
+        kept, before, leap, found = [], self._last, b"", marks(frames.headers)
+        for position, (frame, after) in enumerate(zip(found, [*found[1:], None], strict=False)):
+            if _leaps(before, frame) and after is None:
+                leap = frames.frame_bytes(position)
+            elif not (after and _leaps(before, frame) and not _leaps(before, after)):
+                kept.append(position)
+                before = frame
+        if leap != waiting:
+            self._store.notes.put("stream_leap", leap)
+        return frames if len(kept) == len(frames) else frames.only(kept)
+
+    def close_minute_if_idle(self) -> None:
+        if self._open_path.exists() and self._now() - self._open_path.stat().st_mtime > _IDLE_S:
+            self.close_minute()
 
     def _put_aside(self, content: bytes, frame: Mark, newest: Mark) -> None:
         minute = period_start(frame.time_ms // 1000, "1m")
         if minute != self._store.notes.get("spool_minute") or not self._open_path.exists():
-            self._close_minute()
+            self.close_minute()
             number = self._store.notes.get("spool_number", 0) + 1
             with self._store.transaction():
                 if newest.serial == frame.serial and newest.time_ms != self._store.notes.get(
@@ -121,7 +147,7 @@ class StreamGate:
         with self._open_path.open("ab") as file:
             file.write(content)
 
-    def _close_minute(self) -> None:
+    def close_minute(self) -> None:
         if self._open_path.exists():
             notes = self._store.notes
             path = self._spool / minute_file_path(

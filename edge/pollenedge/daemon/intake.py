@@ -41,7 +41,7 @@ class Intake:
     ) -> None:
         self.pipeline, self.ledger = pipeline, Ledger(store, pipeline)
         self.drift = SignalDrift(pipeline.bundle.reference)
-        self._gate, self._events, self._on_progress, self._log = gate, events, on_progress, log
+        self.gate, self._events, self._on_progress, self._log = gate, events, on_progress, log
 
     def take(self, arrival: Arrival) -> None:
         if isinstance(arrival, Frames):
@@ -53,7 +53,7 @@ class Intake:
         if frames.damage:
             self._events.note("damaged_frames", f"noise in the stream: {frames.damage[0].cause}")
         self._refuse_if_made_up(frames.headers, "the stream")
-        admitted = self._gate.admit(frames) if self._gate else frames
+        admitted = self.gate.admit(frames) if self.gate else frames
         reading = self._read([self.pipeline.classify(admitted)])
         booking = self.ledger.book_stream(reading)
         if len(frames):

@@ -1,5 +1,6 @@
 """The station's one counting thread: input, publishing, health and commands, each in turn."""
 
+import os
 import queue
 import sqlite3
 import threading
@@ -32,6 +33,7 @@ from pollenedge.pipeline import Pipeline
 from pollenedge.settings import Settings
 from pollenedge.sources import Arrival, Source
 from pollenedge.store import Store
+from pollenedge.times import iso
 
 POLL_S = 0.25
 _BUSY_POLL_S = 0.02
@@ -68,6 +70,10 @@ class Station:
         self._unbooked: Arrival | None = None
         self._review_at = self._health_at = 0.0
         self._alarms_sent: list[str] = []
+        if store.notes.get("source") != (url := os.fsencode(str(settings.source.url))):
+            with store.transaction():  # files held from another source would never be released
+                store.notes.put("source", url)
+                store.files.forget_held()
         self._switch(self._models.wanted(configured), settings, configured.sha256)
 
     def run(self, stop: threading.Event, reloaded: Callable[[], Settings | None]) -> None:
@@ -131,6 +137,8 @@ class Station:
             self._publisher.set_health(msgspec.json.encode(health))
             self._alarms_sent, self._health_at = alarms, time.monotonic() + _HEALTH_EVERY_S
             self._notifier.send(f"STATUS=Alarms: {', '.join(alarms) or 'none'}")
+        if self._intake.gate:
+            self._intake.gate.close_minute_if_idle()
         if self._intake.ledger.release_held():
             self._source.look_again()
 
@@ -154,9 +162,8 @@ class Station:
                 message = f"Queued {self._publisher.send_again(start, end)} periods."
             case SetMaintenance(on, start, end):
                 (self._maintenance.switch_on if on else self._maintenance.switch_off)(start, end)
-                message = (
-                    f"Maintenance is now {'on' if self._maintenance.is_on(time.time()) else 'off'}."
-                )
+                until = iso(end) if end else "further notice"
+                message = f"Maintenance is {'on' if on else 'off'} from {iso(start)} to {until}."
             case UseModel(path):
                 bundle = self._models.previous() if path is None else load_bundle(Path(path))
                 self._switch(bundle, self._settings)

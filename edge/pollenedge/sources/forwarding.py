@@ -1,6 +1,5 @@
 """The sending end of a stream: a folder's frames, or the simulator's."""
 
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -8,9 +7,11 @@ from pathlib import Path
 from threading import Event
 from typing import Protocol
 
+import numpy as np
 from structlog.typing import FilteringBoundLogger
 
 from pollenedge.errors import FileError
+from pollenedge.frames.batch import HEADERS, Frames
 from pollenedge.frames.files import read_frames
 from pollenedge.frames.raw import parse_frames
 from pollenedge.settings import Location
@@ -19,12 +20,16 @@ from pollenedge.sources.trees import LocalTree
 from pollenedge.store import Store
 
 _POLL_S = 0.25
+_NOTHING = Frames(b"", np.empty(0, HEADERS))
 
 
 class Sender(Protocol):
-    def send(self, frame: bytes) -> bool: ...
+    batch_bytes: int
 
-    def close(self, *, wait: bool) -> None: ...
+    def send(self, frames: bytes) -> bool:
+        """False if they are not delivered yet, and it should be called again."""
+
+    def close(self) -> None: ...
 
 
 def open_sender(url: Location, baud: int, keys: Path | None) -> Sender:
@@ -38,25 +43,34 @@ def open_sender(url: Location, baud: int, keys: Path | None) -> Sender:
 
 
 def send_all(
-    frames: Iterable[bytes], sender: Sender, stop: Event, log: FilteringBoundLogger
+    batches: Iterable[Frames], sender: Sender, stop: Event, log: FilteringBoundLogger
 ) -> None:
-    """Send each frame, waiting for as long as the station cannot take it."""
-    try:
-        for frame in frames:
+    """Send every frame, waiting for as long as the station cannot take it."""
+    with closing(sender):
+        for message in (m for frames in batches for m in _messages(frames, sender.batch_bytes)):
             tries = 0
-            while not sender.send(frame) and frame and not stop.is_set():
+            while not stop.is_set() and not sender.send(message) and message:
                 if (tries := tries + 1) == 20:
                     log.warning("waiting for the station to take frames")
             if stop.is_set():
-                break
-    finally:
-        sender.close(wait=not stop.is_set() and sys.exception() is None)
+                return
+
+
+def _messages(frames: Frames, enough_bytes: int) -> Iterator[bytes]:
+    """Whole frames in each; for no frames, one empty message."""
+    message = bytearray()
+    for position in range(len(frames)):
+        if len(message) >= enough_bytes:
+            yield bytes(message)
+            message.clear()
+        message += frames.frame_bytes(position)
+    yield bytes(message)
 
 
 def folder_frames(
     folder: Path, state: Path | None, once: bool, stop: Event, log: FilteringBoundLogger
-) -> Iterator[bytes]:
-    """Each frame of each new file, and empty bytes while there is none."""
+) -> Iterator[Frames]:
+    """The frames of each new file. One counts as sent once the next batch is asked for."""
     with closing(Store(state)) as store:
         source = FolderSource(LocalTree(folder), store.files.in_folder)
         while True:
@@ -64,8 +78,7 @@ def folder_frames(
                 if Path(file.version.key).suffix.lower() == ".json":
                     continue  # it has no detection counter, by which a stream is judged
                 try:
-                    for frames in read_frames(folder / file.version.key):
-                        yield from map(frames.frame_bytes, range(len(frames)))
+                    yield from read_frames(folder / file.version.key)
                     log.info("sent", file=file.version.key)
                 except OSError:
                     file.retry_later()
@@ -75,16 +88,18 @@ def folder_frames(
                 store.files.put(file.version)
             if (once and not source.backlog) or stop.wait(_POLL_S):
                 return
-            yield b""
+            yield _NOTHING
 
 
 def timed_frames(
     minutes: Iterable[int], air: Callable[[int], bytes], stop: Event
-) -> Iterator[bytes]:
-    """The frames of these minutes, none before its own time."""
+) -> Iterator[Frames]:
+    """The frames of these minutes, none before its own time; if that is now, each second's."""
     for minute in minutes:
         for frames in parse_frames(air(minute)):
-            for position, time_ms in enumerate(frames.headers["time_ms"].tolist()):
-                if stop.wait(max(time_ms / 1000 - time.time(), 0)):
+            sent = 0
+            while sent < len(frames):
+                due = int(np.searchsorted(frames.headers["time_ms"], time.time() * 1000))
+                yield frames.only(list(range(sent, due)))
+                if (sent := max(sent, due)) < len(frames) and stop.wait(1):
                     return
-                yield frames.frame_bytes(position)

@@ -14,6 +14,7 @@ STABLE_NAMES = Path("/dev/serial/by-id")
 _READ_BYTES = 2**16
 _QUEUE = 1000  # reads; when full, the line's own buffer overflows and frames count as missed
 _REOPEN_S = 0.5
+_BATCH_EVERY_S = 1.0  # more often would only wear out the disk
 
 
 class _Port:
@@ -43,6 +44,7 @@ class SerialWire:
 
     def __init__(self, path: Path, baud: int) -> None:
         self.problem: str | None = None
+        self._batch_at = 0.0
         self._port, self._closing = _Port(path, baud), threading.Event()
         self._pieces: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._read, name="serial", daemon=True)
@@ -50,9 +52,16 @@ class SerialWire:
 
     def receive(self) -> bytes:
         received = bytearray()
+        if time.monotonic() < self._batch_at:
+            return b""
         while len(received) < MAX_PIECE_BYTES and not self._pieces.empty():
             received += self._pieces.get()
+        if 0 < len(received) < MAX_PIECE_BYTES:
+            self._batch_at = time.monotonic() + _BATCH_EVERY_S
         return bytes(received)
+
+    def confirm(self) -> None:
+        pass
 
     def close(self) -> None:
         self._closing.set()
@@ -73,20 +82,22 @@ class SerialWire:
 
 
 class SerialSender:
+    batch_bytes = 1  # a frame at a time, so that it can stop between any two
+
     def __init__(self, path: Path, baud: int) -> None:
         self._port = _Port(path, baud)
         self._port.get()  # so that a wrong name is told at once
 
-    def send(self, frame: bytes) -> bool:
+    def send(self, frames: bytes) -> bool:
         try:
-            self._port.get().write(frame)
+            line = self._port.get()
+            line.write_timeout = 2 + 20 * len(frames) / line.baudrate  # twice what they need
+            line.write(frames)
         except OSError:
             self._port.close()
             time.sleep(_REOPEN_S)
             return False
         return True
 
-    def close(self, *, wait: bool) -> None:
-        if wait:
-            self._port.get().flush()
+    def close(self) -> None:
         self._port.close()

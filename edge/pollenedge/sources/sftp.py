@@ -84,7 +84,7 @@ class SftpTree:
             paramiko.SFTPError,
         ) as error:
             if connected and isinstance(error, FileNotFoundError | PermissionError):
-                raise
+                raise type(error)(f"{self._url}: {error.strerror}") from None
             self.close()
             self._failure = f"{self._url.host}: {_describe(error)}"
             self._retry_at = time.monotonic() + _RECONNECT_S

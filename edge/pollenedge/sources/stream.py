@@ -1,6 +1,5 @@
 """Frames that come as a stream of bytes, in pieces of any size and with any noise between."""
 
-import time
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -10,7 +9,6 @@ from pollenedge.sources import Arrival, Source
 
 MAX_PIECE_BYTES = 2 * 2**20
 """Twice the largest frame. So much without a frame's end is noise."""
-_BATCH_EVERY_S = 1.0  # more often would only wear out the disk
 
 
 class Wire(Protocol):
@@ -20,6 +18,9 @@ class Wire(Protocol):
     def receive(self) -> bytes:
         """What has come, up to about MAX_PIECE_BYTES, without waiting."""
 
+    def confirm(self) -> None:
+        """Tell the sender, if it listens, that what was received is safely counted."""
+
     def close(self) -> None: ...
 
 
@@ -27,7 +28,7 @@ class StreamSource:
     def __init__(self, wire: Wire, spool: Source) -> None:
         """`spool` follows the files into which frames with a wrong clock are put aside."""
         self._wire, self._spool = wire, spool
-        self._unfinished, self._batch_at = b"", 0.0
+        self._unfinished = b""
 
     @property
     def problem(self) -> str | None:
@@ -39,12 +40,11 @@ class StreamSource:
 
     def poll(self) -> Iterator[Arrival]:
         yield from self._spool.poll()
-        while time.monotonic() >= self._batch_at and (piece := self._wire.receive()):
+        while piece := self._wire.receive():
             whole, mark, rest = (self._unfinished + piece).rpartition(END_MAGIC)
             self._unfinished = rest[-MAX_PIECE_BYTES:]
-            if len(piece) < MAX_PIECE_BYTES:  # caught up with the sender
-                self._batch_at = time.monotonic() + _BATCH_EVERY_S
             yield from parse_frames(whole + mark)
+            self._wire.confirm()
 
     def look_again(self) -> None:
         self._spool.look_again()

@@ -1,4 +1,4 @@
-"""Frames over ZeroMQ. PUSH and PULL make a sender wait, where PUB would drop in silence."""
+"""Frames over ZeroMQ. The station replies once they are counted; until then they are sent again."""
 
 import time
 from pathlib import Path
@@ -14,14 +14,17 @@ from pollenedge.sources.stream import MAX_PIECE_BYTES
 
 SIGN_OF_LIFE_S = 5.0
 """An idle sender sends an empty message this often, so a quiet stream is not taken for dead."""
-_QUEUE = 2000  # messages, each a frame
+_QUEUE = 4  # messages
+_NEXT_WAIT_MS = 20  # in a backlog, the next message follows a reply at once
+_REPLY_WAIT_S = 10.0
 
 
 class ZeroMqWire:
     def __init__(self, url: Location, keys: Path | None) -> None:
         self._context, self._heard_at = zmq.Context(), time.monotonic()
+        self._wait_ms = 0
         self._authenticator: ThreadAuthenticator | None = None
-        self._socket = self._context.socket(zmq.PULL)
+        self._socket = self._context.socket(zmq.REP)
         self._socket.setsockopt(zmq.MAXMSGSIZE, MAX_PIECE_BYTES)
         self._socket.set_hwm(_QUEUE)
         try:
@@ -38,13 +41,17 @@ class ZeroMqWire:
         return "no forwarder is sending" if is_silent else None
 
     def receive(self) -> bytes:
-        received = bytearray()
-        for _ in range(_QUEUE):
-            if len(received) >= MAX_PIECE_BYTES or not self._socket.poll(0):
-                break
-            received += self._socket.recv()
-            self._heard_at = time.monotonic()
-        return bytes(received)
+        wait_ms, self._wait_ms = self._wait_ms, 0
+        if not self._socket.poll(wait_ms):
+            return b""
+        self._heard_at = time.monotonic()
+        if not (frames := self._socket.recv_multipart()[0]):
+            self.confirm()
+        return bytes(frames)
+
+    def confirm(self) -> None:
+        self._socket.send(b"")
+        self._wait_ms = _NEXT_WAIT_MS
 
     def close(self) -> None:
         if self._authenticator:
@@ -70,11 +77,17 @@ class _OnlyKey:
 
 
 class ZeroMqSender:
+    batch_bytes = MAX_PIECE_BYTES // 2
+
     def __init__(self, url: Location, keys: Path | None) -> None:
         self._context, self._sent_at = zmq.Context(), 0.0
-        self._socket = self._context.socket(zmq.PUSH)
+        self._socket = self._context.socket(zmq.REQ)
+        self._socket.setsockopt(zmq.REQ_RELAXED, 1)  # so that it may send again
+        self._socket.setsockopt(zmq.REQ_CORRELATE, 1)
+        self._pending: bytes | None = None
         self._socket.setsockopt(zmq.IMMEDIATE, 1)  # wait for a station; do not queue for none
         self._socket.setsockopt(zmq.TCP_KEEPALIVE, 1)
+        self._socket.setsockopt(zmq.RCVTIMEO, 250)
         self._socket.set_hwm(_QUEUE)
         if keys:
             own = _key(keys, "forwarder.key_secret")
@@ -82,17 +95,27 @@ class ZeroMqSender:
             self._socket.curve_serverkey = _key(keys, "station.key")[0]
         self._socket.connect(_address(url, keys))
 
-    def send(self, frame: bytes) -> bool:
-        """False if the station could not take it for a while. Empty bytes show a sign of life."""
-        if frame or time.monotonic() - self._sent_at > SIGN_OF_LIFE_S:
-            if not self._socket.poll(250, zmq.POLLOUT):
+    def send(self, frames: bytes) -> bool:
+        """False after a moment if they are not counted yet. Empty bytes show a sign of life."""
+        since_sent_s = time.monotonic() - self._sent_at
+        if not frames and since_sent_s < SIGN_OF_LIFE_S:
+            return True
+        if frames != self._pending or since_sent_s > _REPLY_WAIT_S:
+            try:
+                self._socket.send(frames, zmq.NOBLOCK)
+            except zmq.Again:
+                time.sleep(0.25)
                 return False
-            self._socket.send(frame)
-            self._sent_at = time.monotonic()
+            self._pending, self._sent_at = frames, time.monotonic()
+        try:
+            self._socket.recv()
+        except zmq.Again:
+            return False
+        self._pending = None
         return True
 
-    def close(self, *, wait: bool) -> None:
-        self._context.destroy(linger=-1 if wait else 0)
+    def close(self) -> None:
+        self._context.destroy(linger=0)
 
 
 def _address(url: Location, keys: Path | None) -> str:
