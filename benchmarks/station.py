@@ -4,8 +4,9 @@ import json
 import os
 import statistics
 import sys
+import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import harness
@@ -40,6 +41,11 @@ def bench_station(bundle, straight, scratch):
             daemon, subscriber, "a cap", range(BACKLOG + 10, BACKLOG + 13), dust=0, pollen=4800
         )
         _print_memory(daemon, "after minutes at the cap")
+        with _flood(subscriber):
+            minutes = range(BACKLOG + 13, BACKLOG + 16)
+            _latency(
+                daemon, subscriber, "in a flood of requests, a cap", minutes, dust=0, pollen=4800
+            )
 
 
 def _backlog(daemon, subscriber, bundle, straight, scratch):
@@ -65,6 +71,26 @@ def _requests(subscriber):
             wait_until(lambda: subscriber.on("explain/response/r"))
             times.append(subscriber.messages[-1].timestamp - start)
         print_row(f"request to explanation, {what}, median", statistics.median(times))
+
+
+@contextmanager
+def _flood(subscriber):
+    """About 2,000 requests a second, for at most a minute."""
+    particle = subscriber.json_on("flagged")[-1]["particles"][0]["id"]
+    request, done = json.dumps({"request": "flood", "particle": particle}), threading.Event()
+
+    def send():
+        for _ in range(6000):
+            for _ in range(20):
+                subscriber.client.publish("pollen/roof/explain/request", request)
+            if done.wait(0.01):
+                return
+
+    threading.Thread(target=send).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def _latency(daemon, subscriber, what, minutes, **rates):

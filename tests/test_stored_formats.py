@@ -3,14 +3,14 @@
 import subprocess
 from pathlib import Path
 
-import made
 import pytest
-from made import NOON
-from services import wait_until
 
+import made
+from made import NOON
 from pollenedge.cli import main
 from pollenedge.model.bundle import load_bundle
 from pollenedge.times import iso
+from services import wait_until
 
 
 @pytest.fixture(params=sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda p: p.name)

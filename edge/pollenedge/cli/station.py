@@ -36,14 +36,13 @@ def run(args: Namespace) -> None:
 
     SIGHUP reloads the settings and the model.
     """
-    stop, hang_ups = stop_on_signals(), list[int]()
-    signal.signal(signal.SIGHUP, lambda number, _: hang_ups.append(number))
+    from pollenedge.daemon.reloading import Reloader
+
+    stop, reloader = stop_on_signals(), Reloader(args.config)
+    signal.signal(signal.SIGHUP, reloader.request)
     from pollenedge.daemon.run import run_station
     from pollenedge.logs import make_logger
     from pollenedge.settings import Settings
     from pollenedge.settings_file import load_settings
 
-    def reloaded() -> Settings | None:
-        return load_settings(args.config, Settings) if hang_ups and hang_ups.pop() else None
-
-    run_station(load_settings(args.config, Settings), make_logger(), stop, reloaded)
+    run_station(load_settings(args.config, Settings), make_logger(), stop, reloader)

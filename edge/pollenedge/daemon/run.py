@@ -2,13 +2,13 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from structlog.typing import FilteringBoundLogger
 
 from pollenedge.daemon.control import serve_control
 from pollenedge.daemon.notify import Notifier
+from pollenedge.daemon.reloading import Reloader
 from pollenedge.daemon.state import SPOOL, is_corruption, set_store_aside, sole_use
 from pollenedge.daemon.station import Station
 from pollenedge.errors import FileError
@@ -26,7 +26,7 @@ def run_station(
     settings: Settings,
     log: FilteringBoundLogger,
     stop: threading.Event,
-    reloaded: Callable[[], Settings | None] = lambda: None,
+    reloader: Reloader,
 ) -> None:
     """Count, publish and explain until `stop` is set."""
     bundle, broker, notifier = (
@@ -47,13 +47,14 @@ def run_station(
             log.info("started an embedded broker", address=str(broker))
         for may_rebuild in (True, False):  # a store that is corrupt again points to the disk
             try:
-                _run_on_store(settings, bundle, broker, notifier, log, stop, reloaded)
+                _run_on_store(settings, bundle, broker, notifier, log, stop, reloader)
                 break
             except sqlite3.DatabaseError as error:
                 if not (may_rebuild and is_corruption(error)):
                     raise FileError(
                         settings.state_dir / STORE_FILE, f"it failed: {error}"
                     ) from None
+                reloader.request()  # the settings may have been reloaded since the start
                 folder = set_store_aside(settings.state_dir)
                 log.error("the store is corrupt; counting the source again", kept_in=str(folder))
     log.info("station stopped")
@@ -66,7 +67,7 @@ def _run_on_store(
     notifier: Notifier,
     log: FilteringBoundLogger,
     stop: threading.Event,
-    reloaded: Callable[[], Settings | None],
+    reloader: Reloader,
 ) -> None:
     name, state_dir = settings.station, settings.state_dir
     with ExitStack() as stack:
@@ -86,5 +87,5 @@ def _run_on_store(
         stack.enter_context(link)
         log.info("station started", station=name, source=str(settings.source.url))
         notifier.send("READY=1")
-        station.run(stop, reloaded)
+        station.run(stop, reloader)
         notifier.send("STOPPING=1")

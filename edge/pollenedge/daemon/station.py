@@ -22,6 +22,7 @@ from pollenedge.daemon.maintenance import Maintenance
 from pollenedge.daemon.models import ModelChoice
 from pollenedge.daemon.monitor import Monitor
 from pollenedge.daemon.notify import Notifier
+from pollenedge.daemon.reloading import Reloader
 from pollenedge.daemon.state import SPOOL, is_corruption
 from pollenedge.errors import PollenedgeError
 from pollenedge.explain.desk import Desk
@@ -76,12 +77,11 @@ class Station:
                 store.files.forget_held()
         self._switch(self._models.wanted(configured), settings, configured.sha256)
 
-    def run(self, stop: threading.Event, reloaded: Callable[[], Settings | None]) -> None:
-        """`reloaded` gives new settings, once, after each request to reload."""
+    def run(self, stop: threading.Event, reloader: Reloader) -> None:
         while not stop.is_set():
             self._notifier.progress()
             self._obey()
-            self._reload(reloaded)
+            self._reload(reloader)
             pause_s = 0.0 if self._survive(lambda: self._count(stop)) else _RETRY_STORE_S
             self._survive(self._publisher.pump)
             if time.monotonic() >= self._review_at:
@@ -172,9 +172,9 @@ class Station:
         self._review_at = self._health_at = 0.0
         return Done(message)
 
-    def _reload(self, reloaded: Callable[[], Settings | None]) -> None:
+    def _reload(self, reloader: Reloader) -> None:
         try:
-            if (settings := reloaded()) is None:
+            if (settings := reloader.take()) is None:
                 return
             kept = {key: getattr(self._settings, key) for key in _NEED_RESTART}
             if changed := [key for key, value in kept.items() if getattr(settings, key) != value]:

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from threading import Event
 
+from pollenedge.daemon.reloading import Reloader
 from pollenedge.daemon.run import run_station
 from pollenedge.demo.view import View
 from pollenedge.errors import FileError, PollenedgeError
@@ -66,7 +67,7 @@ def _watch(
     subscriber = Link(Broker.from_settings(settings.mqtt), log, handlers=handlers)
     with view, subscriber, ThreadPoolExecutor() as threads:
         try:
-            work = [threads.submit(run_station, settings, log, stop)]
+            work = [threads.submit(run_station, settings, log, stop, Reloader())]
             while time.monotonic() < until and not stop.wait(0.1):
                 if len(work) == 1 and view.status == "online":  # so the view misses nothing
                     work.append(threads.submit(feed, settings.source.url.path, stop))

@@ -1,0 +1,22 @@
+"""A request to read the settings again, passed from a signal handler to the counting thread."""
+
+from pathlib import Path
+
+from pollenedge.settings import Settings
+from pollenedge.settings_file import load_settings
+
+
+class Reloader:
+    def __init__(self, path: Path | None = None) -> None:
+        """Without a file, there is never anything to reload."""
+        self._path, self._requested = path, False
+
+    def request(self, *_: object) -> None:
+        self._requested = True
+
+    def take(self) -> Settings | None:
+        """The settings as they are now, once after each request."""
+        if not self._requested or self._path is None:
+            return None
+        self._requested = False
+        return load_settings(self._path, Settings)
