@@ -43,9 +43,7 @@ def bench_station(bundle, straight, scratch):
         _print_memory(daemon, "after minutes at the cap")
         with _flood(subscriber):
             minutes = range(BACKLOG + 13, BACKLOG + 16)
-            _latency(
-                daemon, subscriber, "in a flood of requests, a cap", minutes, dust=0, pollen=4800
-            )
+            _latency(daemon, subscriber, "flooded, a cap", minutes, dust=0, pollen=4800)
 
 
 def _backlog(daemon, subscriber, bundle, straight, scratch):
