@@ -20,6 +20,11 @@ from pollenedge_training.networks.fusion import SMALL_FUSION
 from pollenedge_training.published import read_class_list
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
 @pytest.fixture
 def bundle(tmp_path):
     return shutil.copytree(DEMO_MODEL, tmp_path / "bundle")
@@ -67,9 +72,12 @@ def test_a_graph_that_computes_something_else_fails_the_probes(bundle):
 
 def test_the_check_against_torch_notices_another_network():
     inputs = extract_features(made.batch(made.frame()), Recipe()).inputs
-    graph = build_graphs(SMALL_FUSION.build(3).eval(), Recipe())["classifier.onnx"]
+    network = SMALL_FUSION.build(3).eval()
+    graph = build_graphs(network, Recipe())["classifier.onnx"]
+    check_classifier(graph, network, inputs)
+    network.head[-1].weight.data *= -1
     with pytest.raises(PollenedgeError, match="ONNX and torch differ"):
-        check_classifier(graph, SMALL_FUSION.build(3), inputs)
+        check_classifier(graph, network, inputs)
 
 
 def test_the_check_against_captum_notices_another_network(demo_bundle):

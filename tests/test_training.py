@@ -225,6 +225,7 @@ def test_a_stage_changes_only_its_own_part(few, part, changed):
 
 
 def test_the_papers_protocol_stops_early_and_keeps_its_best_epoch(few):
+    torch.manual_seed(0)
     plan = PRESETS["fusion"]["small"]
     data, network = read_labelled(DataChoice([few]), plan.recipe, print), plan.network.build(4)
     parts = split(data, plan.split, np.random.default_rng(0))
