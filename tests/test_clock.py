@@ -98,6 +98,13 @@ def test_a_zone_is_suggested_for_a_file_that_is_held_as_ahead(books):
     assert "2 h further east" in booking.mismatch
 
 
+@pytest.mark.parametrize("years", [(0, -1), (-1, 0)])
+def test_two_rounds_of_running_numbers_are_no_clock_reset(books, years):
+    for year in years:
+        for number in range(1, 4):
+            assert books.add(number, NOON + year * YEAR + 60 * number).counted == 10
+
+
 def test_another_instruments_numbers_say_nothing_about_this_ones_clock(books):
     books.add(1, NOON + 3600)
     books.add(2, NOON, made.minute_frames(serial=made.SERIAL + 1))

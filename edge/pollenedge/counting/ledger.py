@@ -51,8 +51,7 @@ class Ledger:
             self._model_id = store.models.add(self._bundle.sha256, self._bundle.manifest)
             # Other clock settings may be the operator's answer to held files.
             clock = msgspec.json.encode([self._instrument.timezone, self._instrument.clock_offsets])
-            if store.notes.get("clock_settings") != clock:
-                store.notes.put("clock_settings", clock)
+            if store.notes.put_if_changed("clock_settings", clock):
                 store.files.forget_held()
             self._revise_latest_for(pipeline.rules.taxa)
         self._keeper = Keeper(store, pipeline, self._model_id)
@@ -123,10 +122,9 @@ class Ledger:
     def _revise_latest_for(self, taxa: dict[str, Taxon]) -> None:
         """`latest` is sent again at every start, and other figures need another revision."""
         scales = msgspec.json.encode({name: taxon.scale for name, taxon in taxa.items()})
-        if self._store.notes.get("scales") != scales:
-            self._store.notes.put("scales", scales)
-            if booked := self._store.minutes.first_and_last():
-                self._store.minutes.revise(booked[1], booked[1] + 1)
+        booked = self._store.minutes.first_and_last()
+        if self._store.notes.put_if_changed("scales", scales) and booked:
+            self._store.minutes.revise(booked[1], booked[1] + 1)
 
     def _is_copy(self, file: FileVersion, name: FileName, reading: Reading, new: int) -> bool:
         """Whether the file's frames are counted, or waiting to be, through another file."""

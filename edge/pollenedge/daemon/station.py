@@ -71,9 +71,8 @@ class Station:
         self._unbooked: Arrival | None = None
         self._review_at = self._health_at = 0.0
         self._alarms_sent: list[str] = []
-        if store.notes.get("source") != (url := os.fsencode(str(settings.source.url))):
-            with store.transaction():  # files held from another source would never be released
-                store.notes.put("source", url)
+        with store.transaction():  # files held from another source would never be released
+            if store.notes.put_if_changed("source", os.fsencode(str(settings.source.url))):
                 store.files.forget_held()
         self._switch(self._models.wanted(configured), settings, configured.sha256)
 

@@ -79,8 +79,9 @@ class FileTable:
             return None
         row = self._db.execute(
             f"SELECT {_STAMP} FROM files WHERE number {'>' if later else '<'} ? AND serial = ? "
-            f"AND held IS NULL ORDER BY number {'ASC' if later else 'DESC'} LIMIT 1",
-            [stamp.number, stamp.serial],
+            f"AND held IS NULL ORDER BY number {'ASC' if later else 'DESC'}, "
+            "abs(minute - ?) LIMIT 1",  # where the numbering has started again, the same round's
+            [stamp.number, stamp.serial, stamp.minute],
         ).fetchone()
         return Stamp(*row) if row else None
 

@@ -16,3 +16,8 @@ class Notes:
 
     def put(self, name: str, value: int | bytes) -> None:
         self._db.execute("REPLACE INTO notes VALUES (?, ?)", [name, value])
+
+    def put_if_changed(self, name: str, value: bytes) -> bool:
+        if changed := bool(self.get(name) != value):
+            self.put(name, value)
+        return changed
