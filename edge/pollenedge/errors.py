@@ -21,6 +21,11 @@ class FileError(PollenedgeError):
         return f"{self.path}: {self.cause}"
 
 
+def check_size(path: Path, size: int, limit: int) -> None:
+    if size > limit:
+        raise FileError(path, f"it is over the limit of {limit >> 20} MiB")
+
+
 def nearest_hint(wrong: str, choices: Iterable[str], otherwise: str = "") -> str:
     """Say which of `choices` was probably meant; if none is close, `otherwise` or all of them."""
     by_folded = {choice.casefold(): choice for choice in choices}

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from pollenedge.errors import FileError, nearest_hint
+from pollenedge.errors import FileError, check_size, nearest_hint
 from pollenedge.settings import Location, Section, Settings, Taxon
 
 MAX_BYTES = 2**20
@@ -21,8 +21,7 @@ def load_settings(path: Path, shape: type[T]) -> T:
     """Read all `Settings`, or just their `Rules`. Paths count from the file's folder."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise FileError(path, f"it is over the limit of {MAX_BYTES >> 20} MiB")
+    check_size(path, len(content), MAX_BYTES)
 
     def beside_file(kind: type, value: object) -> Path | Location:
         if not isinstance(value, str) or not value or "\0" in value:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
-from pollenedge.errors import FileError
+from pollenedge.errors import FileError, check_size
 
 MAX_BYTES = 32 * 2**20
 
@@ -31,8 +31,7 @@ class TypedTable:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        if path.stat().st_size > MAX_BYTES:
-            raise FileError(path, f"it is over the limit of {MAX_BYTES >> 20} MiB")
+        check_size(path, path.stat().st_size, MAX_BYTES)
         try:
             text = path.read_text("utf-8-sig").rstrip("\x1a")
             sample = "\n".join(text.splitlines()[:_LINES_TRIED])

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from pollenedge.errors import FileError
+from pollenedge.errors import FileError, check_size
 from pollenedge.model.manifest import MAX_CLASSES
 from pollenedge_training.data.classes import class_name
 from pollenedge_training.networks.base import Network
@@ -47,8 +47,7 @@ def load_checkpoint(path: Path) -> tuple[Network, int]:
 
 def read_class_list(path: Path, expected: int) -> list[str]:
     """Names in output order, one a line."""
-    if path.stat().st_size > _MAX_LIST_BYTES:
-        raise FileError(path, f"it is over the limit of {_MAX_LIST_BYTES >> 20} MiB")
+    check_size(path, path.stat().st_size, _MAX_LIST_BYTES)
     try:
         lines = path.read_text("utf-8-sig").splitlines()
     except UnicodeError:

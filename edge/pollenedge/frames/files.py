@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pollenedge.errors import FileError
+from pollenedge.errors import FileError, check_size
 from pollenedge.frames.archive import MAX_RAW_BYTES, unzip
 from pollenedge.frames.batch import HEADERS, Damage, Frames
 from pollenedge.frames.json_form import parse_json
@@ -48,8 +48,7 @@ def _batches(path: Path, file: BinaryIO, zone: tzinfo) -> Iterator[Frames]:
         raise FileError(path, "expected a .zip, .raw or .json file")
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
-    if size > MAX_RAW_BYTES:
-        raise FileError(path, f"it is over the limit of {MAX_RAW_BYTES >> 20} MiB")
+    check_size(path, size, MAX_RAW_BYTES)
     if suffix == ".raw":
         return parse_frames(file.read(size))
     raw, fault = unzip(path, file.read(size))

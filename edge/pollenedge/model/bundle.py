@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pollenedge.arrays import Array, Inputs
-from pollenedge.errors import FileError
+from pollenedge.errors import FileError, check_size
 from pollenedge.model.manifest import (
     CLASSIFIER_FILE,
     FORMAT_VERSION,
@@ -69,8 +69,7 @@ class Bundle:
         path = self.path / name
         if not path.is_file():
             raise FileError(path, "the bundle is damaged: this file is missing")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise FileError(path, f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+        check_size(path, path.stat().st_size, MAX_FILE_BYTES)
         content = path.read_bytes()
         if hashlib.sha256(content).hexdigest() != self.manifest.checksums.get(name):
             raise FileError(path, "the bundle is damaged: this file fails its checksum")

@@ -12,7 +12,7 @@ from typing import BinaryIO
 import paramiko
 from paramiko.pkey import UnknownKeyType
 
-from pollenedge.errors import FileError
+from pollenedge.errors import FileError, check_size
 from pollenedge.frames.archive import MAX_RAW_BYTES
 from pollenedge.frames.folders import is_instrument_file, reading_order
 from pollenedge.secrets import secret_path
@@ -54,11 +54,10 @@ class SftpTree:
         with self._session() as sftp, sftp.open(self._path(key), "rb") as file:
             size = file.stat().st_size or 0
             start = max(size - last_bytes, 0) if last_bytes else 0
-            if size - start <= MAX_RAW_BYTES:
-                file.seek(start)
-                file.prefetch(size, _PREFETCH)
-                return io.BytesIO(file.read(size - start))
-        raise FileError(self._url.path / key, f"it is over the limit of {MAX_RAW_BYTES >> 20} MiB")
+            check_size(self._url.path / key, size - start, MAX_RAW_BYTES)
+            file.seek(start)
+            file.prefetch(size, _PREFETCH)
+            return io.BytesIO(file.read(size - start))
 
     def close(self) -> None:
         self._ssh.close()

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from pollenedge.errors import FileError
+from pollenedge.errors import FileError, check_size
 
 _MARK = re.compile(rb"particle-([0-9a-f]{16})", re.IGNORECASE)
 _MAX_BYTES = 64 * 2**20
@@ -16,8 +16,7 @@ def particle_mark(fingerprint: int) -> str:
 
 def read_exclusions(path: Path) -> set[int]:
     """Every particle named in the file, however its rows and columns have been rearranged."""
-    if path.stat().st_size > _MAX_BYTES:
-        raise FileError(path, f"it is over the limit of {_MAX_BYTES >> 20} MiB")
+    check_size(path, path.stat().st_size, _MAX_BYTES)
     content = path.read_bytes()
     fingerprints = {int(digits, 16) for digits in _MARK.findall(content)}
     if not fingerprints and b"label_probability" not in content:
