@@ -44,5 +44,5 @@ $(VENV)/.station: pyproject.toml
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.station
-	$(BIN)/pip install --editable ".[train,dev]" $(TORCH)
+	$(BIN)/pip install --editable ".[train,cluster,dev]" $(TORCH)
 	touch $@

@@ -5,7 +5,8 @@ import time
 import made
 from pollenedge.counting.ledger import Ledger
 from pollenedge.counting.report import Reporter
-from pollenedge.pipeline import Pipeline, collect
+from pollenedge.pipeline import Pipeline
+from pollenedge.pipeline.reading import Reader
 from pollenedge.settings import Rules
 from pollenedge.store import Store
 from pollenedge.store.files import FileVersion
@@ -25,7 +26,7 @@ class Books:
         return self.book(made.minute_file(self.folder, number, minute, frames))
 
     def book(self, path):
-        reading = collect(self.pipeline.classify_file(path), keep_frames=True)
+        [reading] = Reader(self.pipeline, keep_frames=True).add_file(path).finish()
         return self.ledger.book(FileVersion(str(path.relative_to(self.folder))), reading)
 
     def counts(self, start=made.NOON, period="1m"):

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import shutil
 from datetime import UTC, datetime
+from hashlib import sha256
 
 import numpy as np
 
@@ -82,6 +84,23 @@ def json_file(path, frames):
     content = {"Header": {"Device": {"Serial": SERIAL}}, "Data": json_particles(frames)}
     path.write_text(json.dumps(content, indent=4, sort_keys=True))
     return path
+
+
+def with_class_names(bundle, folder, names):
+    """A copy of the bundle whose classes are renamed, by their old name."""
+    shutil.copytree(bundle.path, folder)
+    manifest, probes = (
+        json.loads((folder / "manifest.json").read_text()),
+        bundle.arrays("probes.npz"),
+    )
+    for entry in manifest["classes"]:
+        entry["name"] = names.get(entry["name"], entry["name"])
+    np.savez(
+        folder / "probes.npz", **probes | {"classes": [c["name"] for c in manifest["classes"]]}
+    )
+    manifest["checksums"]["probes.npz"] = sha256((folder / "probes.npz").read_bytes()).hexdigest()
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    return folder
 
 
 def read_csv(path):

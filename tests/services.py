@@ -63,10 +63,10 @@ class Mosquitto:
 class Subscriber:
     """With a persistent session, as the docs advise."""
 
-    def __init__(self, port, name="operator"):
+    def __init__(self, port, name="operator", topics="pollen/#"):
         self.messages, subscribed = [], threading.Event()
         self.client = paho.Client(paho.CallbackAPIVersion.VERSION2, name, clean_session=False)
-        self.client.on_connect = lambda client, *_: client.subscribe("pollen/#", 1)
+        self.client.on_connect = lambda client, *_: client.subscribe(topics, 1)
         self.client.on_subscribe = lambda *_: subscribed.set()
         self.client.on_message = lambda _c, _u, message: self.messages.append(message)
         self.client.reconnect_delay_set(0.1, 0.1)
@@ -102,12 +102,14 @@ class Daemon:
         self.config, self._log = folder / "station.toml", folder / "daemon.log"
         self.model, self.extra, self.process = model, extra, None
         self.python, self.source, self.environment = sys.executable, 'url = "DATA"', {}
+        self.station, self.web = "roof", f"127.0.0.1:{free_port()}"
         self.data.mkdir()
         self._log.touch()
 
     def configure(self):
         self.config.write_text(
-            f'station = "roof"\nmodel = "{self.model}"\nstate_dir = "state"\n'
+            f'station = {json.dumps(self.station)}\nmodel = "{self.model}"\nstate_dir = "state"\n'
+            f'web.listen = "{self.web}"\n'
             f"[source]\n{self.source}\n{self.extra}"
         )
 

@@ -104,17 +104,18 @@ def test_a_missing_path_leaves_an_earlier_table_alone(classify, tmp_path, capsys
 def test_ten_times_the_files_take_no_more_memory(tmp_path):
     def peak_kb(files):
         for i in range(files):
-            frames = made.minute_frames(NOON + 60 * i, 200, image=made.image(1))
+            frames = made.minute_frames(NOON + 60 * i, 50, image=made.image(1))
             made.minute_file(tmp_path / str(files), i, NOON + 60 * i, frames)
         script = (
             "import sys; from pollenedge.cli import main; main(sys.argv[1:]);"
             "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
         )
         arguments = ["classify", str(files), "--model", DEMO_MODEL, "--particles", "p.csv"]
+        arguments += ["--workers", "1"]
         output = subprocess.check_output([sys.executable, "-c", script, *arguments], cwd=tmp_path)
         return int(output.split()[-1])
 
-    assert peak_kb(300) < peak_kb(30) + 3000
+    assert peak_kb(1300) < peak_kb(130) + 3000
 
 
 def test_help_imports_nothing_heavy():

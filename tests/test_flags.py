@@ -8,10 +8,10 @@ import made
 from books import Books
 from made import NOON
 from pollenedge.features.extract import extract_features
-from pollenedge.flags import find_flags, flag_names
 from pollenedge.frames.files import read_frames
 from pollenedge.model.bundle import Prediction
 from pollenedge.pipeline import Pipeline
+from pollenedge.pipeline.flags import find_flags, flag_names
 from pollenedge.settings import Flagging, Rules, Taxon
 from pollenedge.simulator.instrument import Simulator
 from pollenedge.simulator.kinds import KINDS

@@ -16,7 +16,7 @@ from books import Books
 from made import NOON
 from pollenedge.counting.streams import StreamGate
 from pollenedge.frames.folders import walk_files
-from pollenedge.pipeline import collect
+from pollenedge.pipeline.reading import Reader
 from pollenedge.settings import ClockOffset, Instrument
 from pollenedge.sources import serial_port, stream
 from pollenedge.sources.folder import FolderSource
@@ -41,7 +41,7 @@ class Stream(Books):
             self.store, self.folder / "spool", self.rules.instrument.zone, lambda: self.now
         )
         admitted = gate.admit(made.batch(*frames))
-        self.ledger.book_stream(collect([self.pipeline.classify(admitted)]))
+        self.ledger.book_stream(*Reader(self.pipeline).add([admitted]).finish())
 
     def book_spool(self):
         return [self.book(path) for path in walk_files(self.folder / "spool")]

@@ -11,18 +11,29 @@ from pollenedge.errors import FileError
 _INSTRUMENT_SUFFIXES = (".zip", ".raw")
 
 
-@contextmanager
-def open_output(path: Path) -> Iterator[TextIO]:
-    """Write beside `path` and replace it at the end, so that no half file is ever left."""
+def check_output(path: Path) -> None:
     if path.suffix.lower() in _INSTRUMENT_SUFFIXES:
         raise FileError(path, "this output must not be named like an instrument file")
     if not path.parent.is_dir():
         raise FileError(path, "its folder does not exist")
-    in_place = path.is_symlink() or (path.exists() and not path.is_file())  # as /dev/stdout is
+
+
+def is_written_in_place(path: Path) -> bool:
+    return path.is_symlink() or (path.exists() and not path.is_file())  # as /dev/stdout is
+
+
+@contextmanager
+def open_output(path: Path, *, durable: bool = False) -> Iterator[TextIO]:
+    """Write beside `path` and replace it at the end, so that no half file is ever left."""
+    check_output(path)
+    in_place = is_written_in_place(path)
     draft = path if in_place else path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         if not in_place:
             draft.replace(path)
     finally:
@@ -34,6 +45,7 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
     """Refuse to write two outputs to one file, or an output over an input."""
     taken = {path.resolve() for path in inputs}
     for path in filter(None, outputs):
+        check_output(path)
         if path.resolve() in taken:
             raise FileError(path, "it is already an input or output of this command")
         taken.add(path.resolve())
@@ -44,6 +56,11 @@ def as_text(name: str) -> str:
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
+def printable(text: str) -> str:
+    """Keep a name from steering a terminal, or from starting a line."""
+    return "".join(c if c.isprintable() else "?" for c in text)
+
+
 def write_durably(path: Path, content: bytes) -> None:
     """Replace `path` so that even a power cut leaves either the old content or the new."""
     draft = path.with_name(f".{path.name}.part")
@@ -52,3 +69,14 @@ def write_durably(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def readable(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length_s in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length_s:
+            return f"{seconds // length_s:,.0f} {unit}"
+    return "under 2 minutes"

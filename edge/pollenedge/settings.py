@@ -2,7 +2,7 @@
 
 import re
 from datetime import date
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Literal
 from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo, available_timezones
@@ -11,14 +11,17 @@ import msgspec
 from msgspec import Meta, field
 
 from pollenedge.errors import nearest_hint
+from pollenedge.frames.names import parse_name
 from pollenedge.model.manifest import Probability
 
 MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 TOPIC_LEVEL_RULE = "1 to 64 printable characters, without / + or #"
 
 DEFAULT_BAUD = 921_600
+EVERY_CLASS = "*"
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+_LISTEN = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):[0-9]{1,5}", re.ASCII)
 _CENTURY_S = 100 * 365 * 86400
 
 
@@ -72,14 +75,19 @@ class Instrument(Section, frozen=True):
                 return offset.seconds
         return None
 
+    def named_minute(self, path: PurePath) -> int | None:
+        """The minute that a file's name stands for, if it names one."""
+        name = parse_name(path, self.zone)
+        return name.minutes[0] + (self.offset_s(name.number) or 0) if name.minutes else None
+
 
 class Taxon(Section, frozen=True):
     threshold: Probability | None = None
     """The least confidence that is counted. Left out: the bundle's."""
     season: tuple[str, str] | None = None
     """First and last day counted, as MM-DD in UTC. It may run over New Year."""
-    scale: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
-    """Multiplies the concentration; fitted against a Hirst trap."""
+    scale: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    """Multiplies the concentration; fitted against a Hirst trap. Left out: 1."""
 
     def __post_init__(self) -> None:
         for day in self.season or ():
@@ -88,6 +96,13 @@ class Taxon(Section, frozen=True):
                 date(2000, int(month), int(day_of_month))  # a leap year
             except (IndexError, ValueError):
                 raise ValueError(f"season day {day!r} is not MM-DD, such as '03-15'") from None
+
+
+def taxon_settings(taxa: dict[str, Taxon], name: str) -> Taxon:
+    """A class's own settings, and for those that it lacks the ones for every class."""
+    own = msgspec.structs.asdict(taxa.get(name, Taxon()))
+    given = {key: value for key, value in own.items() if value is not None}
+    return msgspec.structs.replace(taxa.get(EVERY_CLASS, Taxon()), **given)
 
 
 class Flagging(Section, frozen=True):
@@ -169,8 +184,13 @@ class Mqtt(Section, frozen=True):
     """A client certificate."""
     key_file: Path | None = None
     """Its private key. Left out: in cert_file."""
+    home_assistant: bool = False
+    """Announce the station to Home Assistant as a device."""
+    discovery_prefix: str = "homeassistant"
 
     def __post_init__(self) -> None:
+        if not all(map(is_topic_level, self.discovery_prefix.split("/"))):
+            raise ValueError(f"each level of discovery_prefix must be {TOPIC_LEVEL_RULE}")
         if self.url is None:
             return
         # No message repeats the URL, which may hold a password.
@@ -194,8 +214,64 @@ class Storage(Section, frozen=True):
 
 
 class Web(Section, frozen=True):
-    listen: str = ""
-    """Reserved for the station's page, which this release does not have."""
+    listen: str = "127.0.0.1:8750"
+    """Where the page and the metrics are served. Empty: nowhere."""
+    hosts: tuple[str, ...] = ()
+    """Names under which it may be opened, besides addresses, localhost and this computer's."""
+
+    def __post_init__(self) -> None:
+        if self.listen and not (_LISTEN.fullmatch(self.listen) and 0 < self.address[1] < 2**16):
+            raise ValueError('listen must be like "127.0.0.1:8750", or "" for no page')
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
+
+
+_Line = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f-\x9f\u2028\u2029]*\Z", max_length=255)]
+
+
+class Person(Section, frozen=True):
+    last_name: _Line
+    first_name: _Line
+    email: _Line
+
+
+class Ebas(Section, frozen=True, kw_only=True):
+    """What an EBAS file says of its origin. EBAS gives out the codes."""
+
+    station_code: str
+    platform_code: str
+    lab_code: str
+    instrument_name: str
+    method: str
+    organisation: _Line
+    acronym: _Line = ""
+    unit: _Line = ""
+    address: _Line = ""
+    postcode: _Line = ""
+    city: _Line = ""
+    country: _Line = ""
+    originators: Annotated[tuple[Person, ...], Meta(min_length=1)]
+    submitters: tuple[Person, ...] = ()
+    """Left out: the originators."""
+    projects: Annotated[tuple[str, ...], Meta(min_length=1)] = ("AutoPollen_NRT",)
+    components: dict[str, str] = {}
+    """By class, where its name does not tell. "" leaves a class out."""
+
+    def __post_init__(self) -> None:
+        word = "[A-Za-z0-9_+-]{1,63}"
+        for key, values, pattern, example in (
+            ("station_code", [self.station_code], "[A-Z]{2}[0-9]{4}[A-Z]", "FI0038U"),
+            ("platform_code", [self.platform_code], "[A-Z]{2}[0-9]{4}[A-Z]", "FI0038S"),
+            ("lab_code", [self.lab_code], "[A-Z]{2}[0-9]{2}[A-Z]", "FI01L"),
+            ("instrument_name", [self.instrument_name], word, "RapidE_1"),
+            ("method", [self.method], word, "pollenedge"),
+            ("projects", self.projects, word, "AutoPollen_NRT"),
+        ):
+            if not all(re.fullmatch(pattern, value) for value in values):
+                raise ValueError(f"{key} must be like {example!r}")
 
 
 class Rules(Section, frozen=True, kw_only=True):
@@ -215,6 +291,7 @@ class Settings(Rules, frozen=True, kw_only=True):
     source: Source
     mqtt: Mqtt = field(default_factory=Mqtt)
     web: Web = field(default_factory=Web)
+    ebas: Ebas | None = None
 
     def __post_init__(self) -> None:
         if not is_topic_level(self.station):

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import inspect
 
 from pollenedge.errors import FileError, check_size, nearest_hint
-from pollenedge.settings import Location, Section, Settings, Taxon
+from pollenedge.settings import Location, Rules, Section, Settings, Taxon
 
 MAX_BYTES = 2**20
 
@@ -44,6 +44,10 @@ def load_settings(path: Path, shape: type[T]) -> T:
         raise FileError(path, str(error)) from None
 
 
+def load_rules(path: Path | None) -> Rules:
+    return load_settings(path, Rules) if path else Rules()
+
+
 def _convert(
     table: object, shape: type[T], name: str, to_path: Callable[[type, Any], object] | None = None
 ) -> T:
@@ -57,7 +61,10 @@ def _convert(
 
 
 def _check_keys(value: Any, expected: inspect.Type, prefix: str) -> None:
-    if isinstance(expected, inspect.VarTupleType) and isinstance(value, list):
+    if isinstance(expected, inspect.UnionType):
+        for alternative in expected.types:
+            _check_keys(value, alternative, prefix)
+    elif isinstance(expected, inspect.VarTupleType) and isinstance(value, list):
         for item in value:
             _check_keys(item, expected.item_type, prefix)
     elif isinstance(expected, inspect.DictType) and isinstance(value, dict):

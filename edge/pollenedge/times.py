@@ -12,5 +12,9 @@ def iso(seconds: int) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
+def from_iso(text: str) -> int:
+    return int(datetime.fromisoformat(text).timestamp())
+
+
 def period_start(seconds: int, period: str) -> int:
     return seconds - seconds % PERIODS_S[period]

@@ -6,9 +6,12 @@ import os
 import sys
 from collections.abc import Sequence
 
+from pollenedge import __version__
 from pollenedge.cli import (
     audit,
     classify,
+    compare,
+    counts,
     explain,
     flagged,
     models,
@@ -17,6 +20,7 @@ from pollenedge.cli import (
     station,
     streams,
     training,
+    watch,
 )
 from pollenedge.errors import PollenedgeError
 
@@ -30,7 +34,10 @@ def build_parser() -> argparse.ArgumentParser:
     groups = (
         station,
         operating,
+        watch,
+        counts,
         classify,
+        compare,
         flagged,
         explain,
         simulate,
@@ -50,9 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = build_parser()
     args = parser.parse_args(arguments)
     if args.version:
-        from importlib.metadata import version
-
-        print("pollenedge", version("pollenedge"))
+        print("pollenedge", __version__)
         return 0
     if "handler" not in args:
         parser.print_help()

@@ -1,10 +1,9 @@
 """`classify`."""
 
 from argparse import Namespace
-from contextlib import ExitStack, closing
 from pathlib import Path
 
-from pollenedge.cli.common import Commands, add_command
+from pollenedge.cli.common import Commands, add_command, require_extra, whole_number
 from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.times import PERIODS_S
 
@@ -20,51 +19,43 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--config", type=Path, metavar="FILE", help="count and flag as that station does"
     )
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument(
+        "--workers", type=whole_number(1, 1024), metavar="N", help="(default: one for each core)"
+    )
+    group.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster")
 
 
 def classify(args: Namespace) -> int:
     """Classify files, and write their particles and counts as CSV.
 
-    Exits with 1 if a file could not be counted; the others still are.
+    Exits with 1 if a file could not be counted; the others still are. After an
+    interruption, the same command carries on.
     """
     from pollenedge.model.bundle import load_bundle
-    from pollenedge.offline.job import ClassifyJob, named_files
+    from pollenedge.offline.run import Options, classify_files
     from pollenedge.offline.summary import print_summary
-    from pollenedge.offline.tables import ParticlesTable, write_counts
-    from pollenedge.outputs import check_outputs, open_output
+    from pollenedge.outputs import check_outputs
     from pollenedge.pipeline import Pipeline
-    from pollenedge.settings import Rules
-    from pollenedge.settings_file import load_settings
-    from pollenedge.terminal import console, progress_bar
+    from pollenedge.settings_file import load_rules
+    from pollenedge.terminal import console
 
     _check_arguments(args)
     check_outputs([args.particles, args.counts], [*args.paths, *filter(None, [args.config])])
-    rules = load_settings(args.config, Rules) if args.config else Rules()
-    bundle = load_bundle(args.model)
-    total = sum(1 for _ in named_files(args.paths))
-    if not total:
-        raise FileError(args.paths[0], "it holds no .zip, .raw or .json files")
-    with ExitStack() as stack:
-        particles = None
-        if args.particles:
-            file = stack.enter_context(open_output(args.particles))
-            particles = ParticlesTable(file, bundle, probabilities=args.probabilities)
-        counts = stack.enter_context(open_output(args.counts)) if args.counts else None
-        progress = stack.enter_context(progress_bar())
-        job = ClassifyJob(Pipeline(bundle, rules), particles, progress.console.print)
-        stack.enter_context(closing(job))
-        for path, name in progress.track(named_files(args.paths), total, description="Files"):
-            job.add(path, name)
-        if counts:
-            write_counts(counts, bundle.class_names, job.periods(args.period))
-        overall = job.overall()
-    print_summary(console(), job.totals, overall)
-    return 1 if job.totals.unreadable or job.totals.held else 0
+    rules = load_rules(args.config)
+    options = Options(
+        args.particles, args.probabilities, args.counts, args.period, args.workers, args.scheduler
+    )
+    tally, overall = classify_files(args.paths, Pipeline(load_bundle(args.model), rules), options)
+    print_summary(console(), tally, overall)
+    return 1 if tally.unreadable or tally.held else 0
 
 
 def _check_arguments(args: Namespace) -> None:
     if args.probabilities and not args.particles:
         raise PollenedgeError("--probabilities adds columns to --particles, which is missing")
+    if args.scheduler:
+        require_extra("cluster", "distributed")
     for table in filter(None, (args.particles, args.counts)):
         if table.suffix.lower() == ".json":  # as an input in one of the folders may be
             raise FileError(table, "the tables are CSV; name it .csv")

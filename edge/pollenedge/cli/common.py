@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import TypeAlias
 
 from pollenedge.errors import PollenedgeError
+from pollenedge.times import iso
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Handler = Callable[[argparse.Namespace], int | None]
@@ -40,6 +41,16 @@ def share(most: float) -> Callable[[str], float]:
     return number
 
 
+def name_pair(example: str) -> Callable[[str], tuple[str, str]]:
+    def parse(text: str) -> tuple[str, str]:
+        left, _, right = (part.strip() for part in text.partition("="))
+        if not left or not right or not right.isprintable():
+            raise argparse.ArgumentTypeError(f"expected two names, such as {example!r}")
+        return left, right
+
+    return parse
+
+
 def unix_time(text: str) -> int:
     try:
         time = datetime.fromisoformat(text)
@@ -50,13 +61,28 @@ def unix_time(text: str) -> int:
     return int(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
 
 
-def require_train_extra() -> None:
-    missing = [name for name in ("torch", "onnx", "captum", "optuna") if find_spec(name) is None]
-    if missing:
-        raise PollenedgeError(
-            f"this command needs {', '.join(missing)}, from the extra `train`; "
-            'in a clone of pollenedge, run: pip install ".[train]"'
+def add_times(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    for option, name, text in (("--from", "start", "in UTC"), ("--to", "end", "exclusive")):
+        parser.add_argument(
+            option, dest=name, type=unix_time, required=required, metavar="TIME", help=text
         )
+
+
+def check_order(start: int, end: int | None) -> None:
+    if end is not None and end <= start:
+        raise PollenedgeError(f"--to must be after {iso(start)}")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise PollenedgeError(
+            f"this command needs {', '.join(missing)}, from the extra `{extra}`; "
+            f'in a clone of pollenedge, run: pip install ".[{extra}]"'
+        )
+
+
+def require_train_extra() -> None:
+    require_extra("train", "torch", "onnx", "captum", "optuna")
 
 
 def stop_on_signals() -> threading.Event:

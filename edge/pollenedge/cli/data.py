@@ -1,10 +1,10 @@
 """The arguments of commands that read labelled sets."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pollenedge.cli.common import Commands, Handler, add_command
+from pollenedge.cli.common import Commands, Handler, add_command, name_pair
 from pollenedge.errors import PollenedgeError
 
 if TYPE_CHECKING:
@@ -16,7 +16,12 @@ def add_with_data(commands: Commands, name: str, handler: Handler, out: str) -> 
     parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="labelled folders")
     parser.add_argument("--out", type=Path, required=True, metavar=out)
     parser.add_argument(
-        "--rename", type=_renaming, action="append", default=[], metavar="OLD=NEW", help="or merge"
+        "--rename",
+        type=name_pair("Dactylis=Poaceae"),
+        action="append",
+        default=[],
+        metavar="OLD=NEW",
+        help="or merge",
     )
     parser.add_argument("--drop", action="append", default=[], metavar="CLASS")
     parser.add_argument(
@@ -29,13 +34,6 @@ def add_with_data(commands: Commands, name: str, handler: Handler, out: str) -> 
     )
     parser.add_argument("--cache", type=Path, metavar="DIR", help="(default: ~/.cache/pollenedge)")
     return parser
-
-
-def _renaming(text: str) -> tuple[str, str]:
-    old, _, new = (part.strip() for part in text.partition("="))
-    if not old or not new or not new.isprintable():
-        raise ArgumentTypeError("expected OLD=NEW, such as 'Dactylis=Poaceae'")
-    return old, new
 
 
 def data_choice(args: Namespace) -> "DataChoice":

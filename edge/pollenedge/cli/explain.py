@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pollenedge.cli.brokers import add_broker_options, chosen_broker
 from pollenedge.cli.common import Commands, add_command, whole_number
 from pollenedge.errors import PollenedgeError
 
@@ -27,11 +28,8 @@ def add_commands(commands: Commands) -> None:
     group = parser.add_argument_group("on the station")
     group.add_argument("--config", type=Path, metavar="FILE")
     group = parser.add_argument_group("over MQTT")
-    group.add_argument("--broker", metavar="URL", help="mqtt://host[:port] or mqtts://host[:port]")
+    add_broker_options(group, required=False)
     group.add_argument("--station", metavar="NAME")
-    group.add_argument("--username", metavar="NAME")
-    group.add_argument("--password-file", type=Path, metavar="FILE")
-    group.add_argument("--ca-file", type=Path, metavar="FILE")
     group = parser.add_argument_group("from a file; --config adds that station's flags and zone")
     group.add_argument("--index", type=whole_number(0), metavar="N", help="of the frame, from 0")
     group.add_argument("--model", type=Path, metavar="BUNDLE")
@@ -68,10 +66,9 @@ def _from_file(args: Namespace) -> "Explanation":
     from pollenedge.explain.offline import explain_from_file
     from pollenedge.model.bundle import load_bundle
     from pollenedge.pipeline import Pipeline
-    from pollenedge.settings import Rules
-    from pollenedge.settings_file import load_settings
+    from pollenedge.settings_file import load_rules
 
-    rules = load_settings(args.config, Rules) if args.config else Rules()
+    rules = load_rules(args.config)
     pipeline = Pipeline(load_bundle(args.model), rules)
     return explain_from_file(Path(args.particle), args.index, pipeline, args.target, args.steps)
 
@@ -79,8 +76,7 @@ def _from_file(args: Namespace) -> "Explanation":
 def _from_station(args: Namespace) -> "Explanation":
     from pollenedge.explain.ask import ask_on_station, ask_over_mqtt
     from pollenedge.explain.requests import Request
-    from pollenedge.mqtt.broker import Broker
-    from pollenedge.settings import TOPIC_LEVEL_RULE, Mqtt, Settings, is_topic_level
+    from pollenedge.settings import TOPIC_LEVEL_RULE, Settings, is_topic_level
     from pollenedge.settings_file import load_settings
 
     request = Request(secrets.token_hex(8), args.particle, args.target, args.steps)
@@ -88,17 +84,7 @@ def _from_station(args: Namespace) -> "Explanation":
         return ask_on_station(load_settings(args.config, Settings).state_dir, request, args.timeout)
     if not is_topic_level(args.station or ""):
         raise PollenedgeError(f"--broker needs --station: {TOPIC_LEVEL_RULE}")
-    try:
-        settings = Mqtt(
-            url=args.broker,
-            protocol="3.1.1",  # which every broker speaks; asking needs nothing of MQTT 5
-            username=args.username,
-            password_file=args.password_file,
-            ca_file=args.ca_file,
-        )
-    except ValueError as error:
-        raise PollenedgeError(f"--broker: {error}") from None
-    return ask_over_mqtt(Broker.from_settings(settings), args.station, request, args.timeout)
+    return ask_over_mqtt(chosen_broker(args), args.station, request, args.timeout)
 
 
 def _print(explanation: "Explanation") -> None:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from pollenedge.cli.common import Commands, add_command, unix_time, whole_number
+from pollenedge.cli.common import Commands, add_command, add_times, whole_number
 from pollenedge.errors import PollenedgeError, nearest_hint
 
 _SHOWN = 50
@@ -14,8 +14,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--config", type=Path, required=True, metavar="FILE")
     parser.add_argument("--label", metavar="TAXON")
     parser.add_argument("--flag", action="append", default=[], help="any of these; may be repeated")
-    parser.add_argument("--from", dest="start", type=unix_time, metavar="TIME", help="in UTC")
-    parser.add_argument("--to", dest="end", type=unix_time, metavar="TIME", help="exclusive")
+    add_times(parser, required=False)
     parser.add_argument("--samples", action="store_true", help="the unflagged ones kept to compare")
     parser.add_argument(
         "--limit",
@@ -30,8 +29,8 @@ def add_commands(commands: Commands) -> None:
 
 def flagged(args: Namespace) -> None:
     """List the flagged particles that a station has kept, or write them to a file."""
-    from pollenedge.flags import FLAGS
-    from pollenedge.offline.kept import print_json, print_table, write_frames
+    from pollenedge.exports.kept import print_json, print_table, write_frames
+    from pollenedge.pipeline.flags import FLAGS
     from pollenedge.settings import Settings
     from pollenedge.settings_file import load_settings
     from pollenedge.store import open_store
@@ -40,7 +39,7 @@ def flagged(args: Namespace) -> None:
     settings = load_settings(args.config, Settings)
     with open_store(settings.state_dir, read_only=True) as store:
         _check_names("--flag", args.flag, list(FLAGS))
-        _check_names("--label", [args.label] if args.label else [], store.models.class_names())
+        _check_names("--label", [args.label] if args.label else [], list(store.models.classes()))
         selection = Selection(
             samples=args.samples,
             label=args.label,

@@ -5,8 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pollenedge.cli.common import Commands, Handler, add_command, unix_time
-from pollenedge.errors import PollenedgeError
+from pollenedge.cli.common import Commands, Handler, add_command, add_times, check_order
 from pollenedge.times import END_OF_TIME, iso
 
 if TYPE_CHECKING:
@@ -22,12 +21,6 @@ def add_commands(commands: Commands) -> None:
         parser = add_command(commands, name, handler)
         parser.add_argument("--config", type=Path, required=True, metavar="FILE")
         return parser
-
-    def add_times(parser: ArgumentParser, required: bool) -> None:
-        for option, name in (("--from", "start"), ("--to", "end")):
-            parser.add_argument(
-                option, dest=name, type=unix_time, required=required, metavar="TIME", help="in UTC"
-            )
 
     add("status", status).add_argument("--json", action="store_true", help="as on the health topic")
     add("check", check)
@@ -136,7 +129,7 @@ def maintenance(args: Namespace) -> None:
             print(iso(start), "to", "further notice" if end == END_OF_TIME else iso(end))
         return
     start = args.start or int(time.time())
-    _check_order(start, args.end)
+    check_order(start, args.end)
     _tell(args, SetMaintenance(args.switch == "on", start, args.end))
 
 
@@ -144,13 +137,8 @@ def resend(args: Namespace) -> None:
     """Have a running station send a past range of counts again."""
     from pollenedge.daemon.commands import Resend
 
-    _check_order(args.start, args.end)
+    check_order(args.start, args.end)
     _tell(args, Resend(args.start, args.end))
-
-
-def _check_order(start: int, end: int | None) -> None:
-    if end is not None and end <= start:
-        raise PollenedgeError(f"--to must be after {iso(start)}")
 
 
 def backup(args: Namespace) -> None:

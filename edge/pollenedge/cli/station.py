@@ -19,6 +19,7 @@ def add_commands(commands: Commands) -> None:
         type=whole_number(1),
         help="stop after this long (default: on a terminal at Ctrl-C, otherwise after 120)",
     )
+    parser.add_argument("--no-browser", action="store_true", help="do not open the page")
 
     parser = add_command(commands, "run", run)
     parser.add_argument("--config", type=Path, required=True, metavar="FILE")
@@ -28,7 +29,9 @@ def demo(args: Namespace) -> None:
     """Show a station at work, on a simulated instrument or on your files."""
     from pollenedge.demo.run import run_demo
 
-    run_demo(args.paths, args.model, args.port, args.seconds, stop_on_signals())
+    run_demo(
+        args.paths, args.model, args.port, args.seconds, not args.no_browser, stop_on_signals()
+    )
 
 
 def run(args: Namespace) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from pollenedge.arrays import Array
 from pollenedge.frames.batch import NO_COUNTER
 from pollenedge.frames.layout import COUNTER_WRAP, FRAMES_PER_MINUTE_CAP
-from pollenedge.pipeline import Reading
+from pollenedge.pipeline.reading import Reading
 from pollenedge.times import MINUTE_S
 
 NO_AIR_MINUTES = 30

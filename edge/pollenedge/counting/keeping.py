@@ -3,27 +3,15 @@
 import msgspec
 
 from pollenedge.arrays import Array
-from pollenedge.flags import flag_names
+from pollenedge.counting.messages import Flagged, FlaggedParticle
 from pollenedge.frames.batch import is_simulated, iso_times, particle_ids
-from pollenedge.pipeline import Pipeline, Reading
+from pollenedge.pipeline import Pipeline
+from pollenedge.pipeline.flags import flag_names
+from pollenedge.pipeline.reading import Reading
 from pollenedge.store import Store
 from pollenedge.store.particles import Kept
 
 PARTICLES_PER_MESSAGE = 250
-
-
-class FlaggedParticle(msgspec.Struct):
-    id: str
-    time: str
-    label: str
-    confidence: float
-    flags: tuple[str, ...]
-
-
-class Flagged(msgspec.Struct):
-    particles: list[FlaggedParticle]
-    simulated: bool
-    schema: int = 1
 
 
 class Keeper:

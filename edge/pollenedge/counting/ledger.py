@@ -20,7 +20,8 @@ from pollenedge.features.extract import ACCEPTED, STATUSES
 from pollenedge.frames.batch import is_simulated
 from pollenedge.frames.layout import FRAMES_PER_MINUTE_CAP
 from pollenedge.frames.names import FileName, parse_name
-from pollenedge.pipeline import Pipeline, Reading
+from pollenedge.pipeline import Pipeline
+from pollenedge.pipeline.reading import Reading
 from pollenedge.settings import Taxon
 from pollenedge.store import Store
 from pollenedge.store.files import FileVersion, Stamp
@@ -109,11 +110,6 @@ class Ledger:
         return Booking(
             len(new), len(frames) - len(new), end_s=frames[-1].time_ms / 1000 if len(new) else None
         )
-
-    def pass_over(self, file: FileVersion) -> None:
-        """Record a file that holds nothing usable, so that it is not read until it changes."""
-        with self._store.transaction():
-            self._store.files.put(file)
 
     def release_held(self) -> bool:
         with self._store.transaction():

@@ -2,45 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
-import msgspec
-from scipy.special import gammaincinv
-
+from pollenedge.counting.messages import Concentration, Counts
 from pollenedge.counting.minute import Minute
+from pollenedge.counting.poisson import poisson_interval
 from pollenedge.model.manifest import ModelName
-from pollenedge.settings import Taxon
+from pollenedge.settings import Taxon, taxon_settings
 from pollenedge.store import Store
 from pollenedge.times import MINUTE_S, PERIODS_S, iso
-
-
-class Concentration(msgspec.Struct):
-    count: int
-    scale: float
-    per_m3: float | None
-    """None, like `low` and `high`, when no air was measured."""
-    low: float | None
-    high: float | None
-
-
-class Counts(msgspec.Struct, kw_only=True):
-    schema: int = 1
-    station: str
-    period: str
-    revision: int
-    start: str
-    end: str
-    covered_s: float
-    volume_m3: float
-    detected: int
-    accepted: int
-    rejected: dict[str, int]
-    unassigned: int
-    taxa: dict[str, Concentration]
-    total_pollen: Concentration
-    quality: list[str]
-    simulated: bool
-    model: ModelName
 
 
 class Reporter:
@@ -55,11 +25,16 @@ class Reporter:
         self.set_scales(taxa)
 
     def set_scales(self, taxa: dict[str, Taxon]) -> None:
-        self._scales = {name: taxon.scale for name, taxon in taxa.items()}
+        self._scale = cache(lambda name: taxon_settings(taxa, name).scale or 1.0)
 
     def period(self, period: str, start: int) -> Counts:
         """The counts of a period that has at least one booked minute."""
         return self.span(period, start, start + PERIODS_S[period])
+
+    def last_hour(self) -> Counts | None:
+        """The 60 minutes up to the newest one counted."""
+        booked = self._store.minutes.first_and_last()
+        return booked and self.span("60m", booked[1] - 59 * MINUTE_S, booked[1] + MINUTE_S)
 
     def span(self, period: str, start: int, end: int) -> Counts:
         windows = [range(a, b) for a, b in self._maintenance if a < end and b > start]
@@ -103,7 +78,7 @@ class Reporter:
     def _concentrations(
         self, counts: Counter[str], volumes: dict[str, float], pollen: set[str], volume_m3: float
     ) -> tuple[dict[str, Concentration], Concentration]:
-        rows = [(counts[name], self._scales.get(name, 1.0), v) for name, v in volumes.items()]
+        rows = [(counts[name], self._scale(name), v) for name, v in volumes.items()]
         of_pollen = [row for name, row in zip(volumes, rows, strict=True) if name in pollen]
         count = sum(n for n, _, _ in of_pollen)
         # The scale that makes the total the sum of its taxa; with nothing seen, the largest.
@@ -126,8 +101,9 @@ class _Sum:
             self.last_model_id, ids = minute.model_id, (minute.model_id, *minute.earlier_model_ids)
             volume_m3 = minute.measured_s / MINUTE_S * minute.flow_l_min / 1000
             self.volume_by_models[ids] = self.volume_by_models.get(ids, 0) + volume_m3
-            self.rejected.update(minute.rejected)
-            self.taxa.update(minute.taxa)
+            for totals, counts in ((self.rejected, minute.rejected), (self.taxa, minute.taxa)):
+                for name, count in counts.items():  # thrice as fast as Counter.update
+                    totals[name] = totals.get(name, 0) + count
             self.quality |= minute.quality
             self.covered_s += minute.measured_s
             self.unassigned += minute.unassigned
@@ -139,6 +115,21 @@ def _per_m3(count: int, scale: float, volume_m3: float) -> tuple[float | None, .
     """The concentration and its exact 95% Poisson interval."""
     if not volume_m3:
         return None, None, None
-    low, high = gammaincinv(count, 0.025) if count else 0, gammaincinv(count + 1, 0.975)
+    low, high = poisson_interval(count)
     # Significant digits, so that one grain in a season does not round to zero.
     return tuple(float(f"{value * scale / volume_m3:.7g}") for value in (count, low, high))
+
+
+def sum_of_classes(classes: list[Concentration]) -> Concentration:
+    """Several classes as one. The interval is exact where their scales and volumes are alike."""
+    measured = [(c.count, c.per_m3 or 0, c.high) for c in classes if c.high is not None]
+    if len(measured) < 2:
+        return next(
+            (c for c in classes if c.high is not None), Concentration(0, 1, None, None, None)
+        )
+    count, per_m3 = sum(n for n, _, _ in measured), sum(value for _, value, _ in measured)
+    one_grain = (
+        per_m3 / count if count else max(high for *_, high in measured) / poisson_interval(0)[1]
+    )
+    scale = sum(c.count * c.scale for c in classes) / count if count else classes[0].scale
+    return Concentration(count, scale, *_per_m3(count, one_grain, 1))

@@ -1,24 +1,30 @@
 """Which labels count for their taxon: the model's classes joined with the operator's settings."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from pollenedge.arrays import Array
 from pollenedge.errors import PollenedgeError, nearest_hint
 from pollenedge.model.manifest import ModelClass
-from pollenedge.settings import Rules, Taxon
+from pollenedge.settings import EVERY_CLASS, Rules, taxon_settings
 
 _ALL_YEAR = ("01-01", "12-31")
+
+
+def check_classes(setting: str, given: Iterable[str], known: list[str]) -> None:
+    for name in set(given) - set(known):
+        hint = nearest_hint(name, known)
+        raise PollenedgeError(f"setting {setting}: the model has no class {name!r}; {hint}")
 
 
 class TaxonRules:
     def __init__(self, classes: list[ModelClass], rules: Rules) -> None:
         self.names = [entry.name for entry in classes]
-        for setting, names in (("taxa", rules.taxa), ("flagging.watch", rules.flagging.watch)):
-            for name in set(names) - set(self.names):
-                hint = nearest_hint(name, self.names)
-                raise PollenedgeError(f"setting {setting}: the model has no class {name!r}; {hint}")
+        check_classes("taxa", set(rules.taxa) - {EVERY_CLASS}, self.names)
+        check_classes("flagging.watch", rules.flagging.watch, self.names)
         self.watched = np.isin(self.names, rules.flagging.watch)
-        taxa = [rules.taxa.get(name, Taxon()) for name in self.names]
+        taxa = [taxon_settings(rules.taxa, name) for name in self.names]
         self._thresholds = np.array(
             [
                 entry.threshold if taxon.threshold is None else taxon.threshold

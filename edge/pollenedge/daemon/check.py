@@ -16,10 +16,12 @@ from pollenedge.logs import make_logger
 from pollenedge.model.bundle import load_bundle
 from pollenedge.mqtt.broker import LOOPBACK, Broker, topic
 from pollenedge.mqtt.link import Link
-from pollenedge.pipeline import Pipeline, collect
+from pollenedge.pipeline import Pipeline
+from pollenedge.pipeline.reading import Reader
 from pollenedge.settings import Settings
 from pollenedge.sources.opening import open_tree, open_wire, slow_line_warning
 from pollenedge.sources.trees import Tree
+from pollenedge.web.server import listen
 
 _WAIT_S = 20.0
 
@@ -34,6 +36,7 @@ def check(settings: Settings) -> Iterator[tuple[str, bool, str]]:
         if settings.source.url.is_stream
         else partial(_files, settings, pipelines),
         "broker": partial(_broker, settings),
+        "page": partial(_page, settings),
     }
     for name, step in steps.items():
         try:
@@ -63,7 +66,7 @@ def _files(settings: Settings, pipelines: list[Pipeline]) -> str:
         key = _newest(tree, "", depth=0)
         if key is None or not pipelines:
             return "it can be listed" + ", but has no instrument files yet" * (key is None)
-        reading = collect(pipelines[0].classify_file(Path(key), partial(tree.open, key)))
+        [reading] = Reader(pipelines[0]).add_file(Path(key), partial(tree.open, key)).finish()
     if pipelines[0].bundle.simulated and not is_simulated(reading.headers).all():
         raise made_up_labels(pipelines[0].bundle, key)
     return f"{key} has {len(reading.headers)} particles"
@@ -86,6 +89,14 @@ def _stream(settings: Settings) -> str:
         if wire.problem:
             raise PollenedgeError(wire.problem)
     return slow_line_warning(settings.source) or "it can be opened"
+
+
+def _page(settings: Settings) -> str:
+    if not settings.web.listen:
+        return "turned off"
+    if not is_running(settings.state_dir):
+        listen(settings.web).close()
+    return f"http://{settings.web.listen}/"
 
 
 def _broker(settings: Settings) -> str:

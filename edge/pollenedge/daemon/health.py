@@ -1,8 +1,13 @@
 """The station's health, as on its topic. Light to import, for `pollenedge status`."""
 
+from typing import Literal
+
 import msgspec
 
 from pollenedge.model.manifest import ModelName
+
+STALE_S = 900
+"""With more lag than this, the newest counts do not stand for the air just now."""
 
 _DRIFT = "Clean the optics and check the unit; then evaluate the model on fresh calibration files."
 
@@ -22,6 +27,7 @@ NEXT_STEPS = {
     "store_rebuilt": "Check the disk. Move that folder away to end this alarm.",
     "broker_away": "Check the network and [mqtt]. Counts wait in the store.",
     "broker_refusing": "Let the station write pollen/<station>/# in the broker's access list.",
+    "page_unavailable": "Free that port or choose another web.listen, then restart.",
     "drift_signals": _DRIFT,
     "drift_pass_rate": _DRIFT,
     "drift_class_mix": _DRIFT,
@@ -48,7 +54,9 @@ class Backlog(msgspec.Struct):
 
 
 class Health(msgspec.Struct, kw_only=True):
-    schema: int = 1
+    """Rates, lag, backlog and alarms."""
+
+    schema: Literal[1] = 1
     station: str
     time: str
     model: ModelName
@@ -63,3 +71,8 @@ class Health(msgspec.Struct, kw_only=True):
     store_mb: float
     disk_free_mb: float
     alarms: list[Alarm]
+
+    @property
+    def is_current(self) -> bool:
+        """A simulator's clock may lag on purpose."""
+        return self.lag_s is not None and (self.simulated or self.lag_s <= STALE_S)

@@ -1,7 +1,7 @@
-"""Take one arrival from the source through the pipeline into the store."""
+"""Take what has arrived from the source through the pipeline into the store."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from structlog.typing import FilteringBoundLogger
@@ -14,9 +14,11 @@ from pollenedge.daemon.events import Events
 from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.frames.batch import Frames, is_simulated
 from pollenedge.model.bundle import Bundle
-from pollenedge.pipeline import Particles, Pipeline, Reading, collect
-from pollenedge.sources import Arrival, SourceFile
+from pollenedge.pipeline import Pipeline
+from pollenedge.pipeline.reading import Reader, Reading
+from pollenedge.sources import Arrival
 from pollenedge.store import Store
+from pollenedge.store.files import FileVersion
 
 
 def made_up_labels(bundle: Bundle, what: str) -> PollenedgeError:
@@ -40,41 +42,56 @@ class Intake:
         log: FilteringBoundLogger,
     ) -> None:
         self.pipeline, self.ledger = pipeline, Ledger(store, pipeline)
+        self._store = store
         self.drift = SignalDrift(pipeline.bundle.reference)
         self.gate, self._events, self._on_progress, self._log = gate, events, on_progress, log
 
-    def take(self, arrival: Arrival) -> None:
-        if isinstance(arrival, Frames):
-            self._take_frames(arrival)
-        else:
-            self._take_file(arrival)
+    def take(self, arrivals: Iterable[Arrival]) -> None:
+        """Files share the network's runs and one transaction. If that fails, none is booked."""
+        reader, files, unusable = self._reader(), [], []
+        for arrival in arrivals:
+            if isinstance(arrival, Frames):
+                self._take_frames(arrival)
+                continue
+            key = arrival.version.key
+            try:
+                reader.add_file(Path(key), arrival.open)
+                files.append(arrival.version)
+            except OSError as error:
+                cause = error.strerror or str(error)
+                self._log.warning("cannot read file; will try again", file=key, cause=cause)
+                arrival.retry_later()
+            except FileError as error:
+                self._log.error("file not counted", file=key, cause=error.cause)
+                self._events.note("damaged_frames", f"{key} is not counted: {error.cause}")
+                unusable.append(arrival.version)
+        if files or unusable:
+            self._book_files(list(zip(files, reader.finish(), strict=True)), unusable)
 
     def _take_frames(self, frames: Frames) -> None:
         if frames.damage:
             self._events.note("damaged_frames", f"noise in the stream: {frames.damage[0].cause}")
         self._refuse_if_made_up(frames.headers, "the stream")
         admitted = self.gate.admit(frames) if self.gate else frames
-        reading = self._read([self.pipeline.classify(admitted)])
+        [reading] = self._reader().add([admitted]).finish()
         booking = self.ledger.book_stream(reading)
         if len(frames):
             self._note_input(reading, booking)
 
-    def _take_file(self, file: SourceFile) -> None:
-        key = file.version.key
+    def _book_files(
+        self, files: list[tuple[FileVersion, Reading]], unusable: list[FileVersion]
+    ) -> None:
+        for file, reading in files:
+            self._refuse_if_made_up(reading.headers, file.key)
+        with self._store.transaction():
+            for file in unusable:
+                self._store.files.put(file)  # so that it is not read again until it changes
+            bookings = [self.ledger.book(file, reading) for file, reading in files]
+        for (file, reading), booking in zip(files, bookings, strict=True):
+            self._report(file.key, reading, booking)
+
+    def _report(self, key: str, reading: Reading, booking: Booking) -> None:
         log = self._log.bind(file=key)
-        try:
-            reading = self._read(self.pipeline.classify_file(Path(key), file.open))
-        except OSError as error:
-            log.warning("cannot read file; will try again", cause=error.strerror or str(error))
-            file.retry_later()
-            return
-        except FileError as error:
-            log.error("file not counted", cause=error.cause)
-            self._events.note("damaged_frames", f"{key} is not counted: {error.cause}")
-            self.ledger.pass_over(file.version)
-            return
-        self._refuse_if_made_up(reading.headers, key)
-        booking = self.ledger.book(file.version, reading)
         self._note_input(reading, booking)
         if reading.damage:
             log.warning(
@@ -89,14 +106,13 @@ class Intake:
         else:
             log.info("counted", frames=booking.counted, repeats=booking.repeats)
 
-    def _read(self, batches: Iterable[Particles]) -> Reading:
-        def watched() -> Iterator[Particles]:
-            for batch in batches:
-                self.drift.observe(batch)
-                self._on_progress()
-                yield batch
-
-        return collect(watched(), keep_frames=True)
+    def _reader(self) -> Reader:
+        return Reader(
+            self.pipeline,
+            keep_frames=True,
+            observe=self.drift.observe,
+            on_progress=self._on_progress,
+        )
 
     def _refuse_if_made_up(self, headers: Array, what: str) -> None:
         if self.pipeline.bundle.simulated and not is_simulated(headers).all():

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from structlog.typing import FilteringBoundLogger
 
-from pollenedge.counting.report import Counts, Reporter
+from pollenedge.counting.messages import Counts
+from pollenedge.counting.report import Reporter
 from pollenedge.daemon.drift import count_drift
 from pollenedge.daemon.events import Events
 from pollenedge.daemon.health import NEXT_STEPS, Alarm, Backlog, Health, Rates
@@ -42,6 +43,7 @@ class Monitor:
     maintenance: Maintenance
     events: Events
     log: FilteringBoundLogger
+    page_failure: str | None = None
     _raised: set[str] = field(default_factory=set)
     _count_drift: dict[str, str] = field(default_factory=dict)
     _drift_judged_at: tuple[int, float] = (0, 0.0)
@@ -53,7 +55,7 @@ class Monitor:
             intake.pipeline.bundle,
         )
         end = booked[1] + MINUTE_S if booked else None
-        hour = self.reporter.span("1h", end - _HOUR_S, end) if end else None
+        hour = self.reporter.last_hour()
         measured = hour.covered_s / MINUTE_S if hour else 0
         health = Health(
             station=settings.station,
@@ -125,6 +127,8 @@ class Monitor:
             yield "store_over_budget", f"the counts alone take over {settings.store.budget_mb:g} MB"
         for folder in stores_set_aside(settings.state_dir):
             yield "store_rebuilt", f"a corrupt store was set aside in {folder.name}"
+        if self.page_failure:
+            yield "page_unavailable", self.page_failure
         if failure := self.publisher.connection_failure:
             yield "broker_away", failure
         if refusal := self.publisher.refusal:

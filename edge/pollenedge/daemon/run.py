@@ -9,10 +9,11 @@ from structlog.typing import FilteringBoundLogger
 from pollenedge.daemon.control import serve_control
 from pollenedge.daemon.notify import Notifier
 from pollenedge.daemon.reloading import Reloader
-from pollenedge.daemon.state import SPOOL, is_corruption, set_store_aside, sole_use
+from pollenedge.daemon.state import SPOOL, is_corruption, set_store_aside
 from pollenedge.daemon.station import Station
-from pollenedge.errors import FileError
+from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.explain.requests import parse_request
+from pollenedge.locks import sole_use
 from pollenedge.model.bundle import Bundle, load_bundle
 from pollenedge.mqtt.broker import Broker, topic
 from pollenedge.mqtt.link import Link
@@ -34,12 +35,12 @@ def run_station(
         Broker.from_settings(settings.mqtt),
         Notifier(),
     )
-    if settings.web.listen:
-        log.warning("web.listen is set, but this release has no page")
     if warning := slow_line_warning(settings.source):
         log.warning(warning)
     with ExitStack() as stack:
-        stack.enter_context(sole_use(settings.state_dir))
+        stack.enter_context(
+            sole_use(settings.state_dir, "another pollenedge is running on this state_dir")
+        )
         if settings.mqtt.url is None:
             from pollenedge.mqtt.embedded import embedded_broker  # 15 MB that others can spare
 
@@ -84,8 +85,23 @@ def _run_on_store(
         }
         stack.enter_context(serve_control(state_dir, commands))
         stack.enter_context(Responder(name, broker, station.desk, log))
+        if settings.web.listen:
+            _start_page(stack, settings, station, log)
         stack.enter_context(link)
         log.info("station started", station=name, source=str(settings.source.url))
         notifier.send("READY=1")
         station.run(stop, reloader)
         notifier.send("STOPPING=1")
+
+
+def _start_page(
+    stack: ExitStack, settings: Settings, station: Station, log: FilteringBoundLogger
+) -> None:
+    from pollenedge.web.server import serve_page
+
+    try:
+        stack.enter_context(serve_page(settings, lambda: station.snapshot, station.desk, log))
+    except PollenedgeError as error:  # counting matters more
+        station.note_page_failure(str(error))
+    else:
+        log.info("serving the page", address=f"http://{settings.web.listen}/")

@@ -1,14 +1,10 @@
 """The state folder: one daemon at a time, and a corrupt store set aside."""
 
-import fcntl
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from pollenedge.errors import FileError
 from pollenedge.model.archive import KEPT_MODELS
 from pollenedge.store import STORE_FILE, open_store
 from pollenedge.versioned import new_folder
@@ -16,19 +12,6 @@ from pollenedge.versioned import new_folder
 SPOOL = "held-frames"
 
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-
-
-@contextmanager
-def sole_use(state_dir: Path) -> Iterator[None]:
-    if state_dir.is_file():
-        raise FileError(state_dir, "state_dir must be a folder")
-    state_dir.mkdir(parents=True, exist_ok=True)
-    with (state_dir / "lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise FileError(state_dir, "another pollenedge is running on this state_dir") from None
-        yield
 
 
 def is_corruption(error: BaseException) -> bool:

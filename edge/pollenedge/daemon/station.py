@@ -28,13 +28,16 @@ from pollenedge.errors import PollenedgeError
 from pollenedge.explain.desk import Desk
 from pollenedge.explain.explanation import RequestError
 from pollenedge.model.bundle import Bundle, load_bundle
+from pollenedge.mqtt.broker import topic
+from pollenedge.mqtt.home_assistant import CURRENT, describe_device, discovery_topic
 from pollenedge.mqtt.link import Link
 from pollenedge.mqtt.publisher import Publisher
 from pollenedge.pipeline import Pipeline
 from pollenedge.settings import Settings
-from pollenedge.sources import Arrival, Source
+from pollenedge.sources import Arrival, Source, SourceFile
 from pollenedge.store import Store
 from pollenedge.times import iso
+from pollenedge.web.history import Snapshot
 
 POLL_S = 0.25
 _BUSY_POLL_S = 0.02
@@ -68,12 +71,14 @@ class Station:
         self.desk = Desk(state_dir, log)
         self._commands: queue.SimpleQueue[tuple[AnyCommand, Future[object]]] = queue.SimpleQueue()
         self._arrivals: Iterator[Arrival] | None = None
-        self._unbooked: Arrival | None = None
+        self._unbooked: list[Arrival] = []
         self._review_at = self._health_at = 0.0
         self._alarms_sent: list[str] = []
         with store.transaction():  # files held from another source would never be released
             if store.notes.put_if_changed("source", os.fsencode(str(settings.source.url))):
                 store.files.forget_held()
+        self.snapshot: Snapshot | None = None
+        """For other threads: replaced as a whole at each review."""
         self._switch(self._models.wanted(configured), settings, configured.sha256)
 
     def run(self, stop: threading.Event, reloader: Reloader) -> None:
@@ -105,17 +110,35 @@ class Station:
             raise RequestError("busy", "the station's counting is stuck or very busy") from None
 
     def _count(self, stop: threading.Event) -> None:
-        """Work for one poll's time. In a backlog, many files then share a revision of their day."""
+        again, self._unbooked = self._unbooked, []
+        try:
+            self._intake.take(self._next_arrivals(again, stop))
+        except BaseException:
+            self._unbooked += again
+            raise
+        if self._unbooked:
+            self._unbooked = []
+            self._events.clear("store_failing")
+
+    def _next_arrivals(self, again: list[Arrival], stop: threading.Event) -> Iterator[Arrival]:
+        """One poll's time of work. In a backlog, many files then share a revision of their day."""
         self._arrivals, until = self._arrivals or self._source.poll(), time.monotonic() + POLL_S
-        while time.monotonic() < until and not stop.is_set():
-            if self._unbooked is None:
-                self._unbooked = next(self._arrivals, None)
-            if self._unbooked is None:
+        offered, is_retry = set(), bool(again)
+        while again or not (is_retry or stop.is_set() or time.monotonic() > until):
+            arrival = again.pop(0) if again else next(self._arrivals, None)
+            if arrival is None:
                 self._arrivals = None
                 return
-            self._intake.take(self._unbooked)
-            self._unbooked = None
-            self._events.clear("store_failing")
+            # To the source, a file in hand is not consumed yet, so it may offer it twice.
+            if isinstance(arrival, SourceFile) and arrival.version in offered:
+                continue
+            self._unbooked.append(arrival)
+            yield arrival
+            if isinstance(arrival, SourceFile):
+                offered.add(arrival.version)
+            else:  # a stream's frames are booked at once
+                self._unbooked.pop()
+                self._events.clear("store_failing")
 
     def _survive(self, step: Callable[[], None]) -> bool:
         """A full or failing disk undoes the step's transaction, and it is tried again."""
@@ -133,16 +156,34 @@ class Station:
         alarms = [alarm.code for alarm in health.alarms]
         is_due = alarms != self._alarms_sent or time.monotonic() >= self._health_at
         if is_due:
-            self._publisher.set_health(msgspec.json.encode(health))
+            self._publisher.retain(topic(health.station, "health"), health)
             self._alarms_sent, self._health_at = alarms, time.monotonic() + _HEALTH_EVERY_S
             self._notifier.send(f"STATUS=Alarms: {', '.join(alarms) or 'none'}")
+        if self._settings.mqtt.home_assistant:
+            self._tell_home_assistant()
         if self._intake.gate:
             self._intake.gate.close_minute_if_idle()
         if self._intake.ledger.release_held():
             self._source.look_again()
 
+    def _tell_home_assistant(self) -> None:
+        settings, bundle = self._settings, self._intake.pipeline.bundle
+        hour = self._reporter.last_hour()
+        simulated = bundle.simulated or bool(hour and hour.simulated)
+        device = describe_device(
+            settings.station, bundle.manifest, list(self._store.models.classes()), simulated
+        )
+        self._publisher.retain(discovery_topic(settings), device)
+        if hour:
+            self._publisher.retain(topic(settings.station, CURRENT), hour)
+
     def _health(self) -> Health:
-        return self._monitor.health(self._settings, self._intake)
+        health = self._monitor.health(self._settings, self._intake)
+        self.snapshot = Snapshot(health, self._settings.taxa, tuple(self._maintenance.windows))
+        return health
+
+    def note_page_failure(self, cause: str) -> None:
+        self._monitor.page_failure = cause
 
     def _obey(self) -> None:
         while not self._commands.empty():

@@ -1,14 +1,17 @@
 """An instrument, the daemon and its broker in one process, watched by an ordinary subscriber."""
 
 import logging
+import os
 import socket
+import sys
 import tempfile
 import time
+import webbrowser
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 
 from pollenedge.daemon.reloading import Reloader
 from pollenedge.daemon.run import run_station
@@ -20,7 +23,7 @@ from pollenedge.logs import make_logger
 from pollenedge.mqtt.broker import LOOPBACK, Broker, topic
 from pollenedge.mqtt.embedded import embedded_broker
 from pollenedge.mqtt.link import Link
-from pollenedge.settings import MQTT_PORTS, Location, Mqtt, Settings, Source
+from pollenedge.settings import MQTT_PORTS, Location, Mqtt, Settings, Source, Web
 from pollenedge.simulator.instrument import Simulator, last_whole_minute, paced_minutes
 from pollenedge.terminal import console
 from pollenedge.times import period_start
@@ -32,16 +35,24 @@ _FILE_EVERY_S = 1.0
 _HEAD_START_S = 6 * 3600  # of simulated time to race through before keeping pace with the clock
 _UNWATCHED_S = 120
 
+Feed = Callable[[Path, Event], None]
+"""Writes instrument files into a folder until it is stopped."""
+
 
 def run_demo(
-    paths: list[Path], model: Path | None, port: int | None, seconds: int | None, stop: Event
+    paths: list[Path],
+    model: Path | None,
+    port: int | None,
+    seconds: int | None,
+    browse: bool,
+    stop: Event,
 ) -> None:
     if paths and model is None:
         raise PollenedgeError(
             "replaying files needs --model, as the demo's own learned from simulated particles"
         )
-    feed = partial(_replay, _files_to_replay(paths)) if paths else _simulate
-    out, port = console(), port or _free_port()
+    feed: Feed = partial(_replay, _files_to_replay(paths)) if paths else _simulate
+    out, port = console(), port or _free_port(MQTT_PORTS["mqtt"])
     seconds = seconds or (None if out.is_terminal else _UNWATCHED_S)
     with tempfile.TemporaryDirectory(prefix="pollenedge-demo-") as scratch, embedded_broker(port):
         settings = Settings(
@@ -50,18 +61,32 @@ def run_demo(
             state_dir=Path(scratch, "state"),
             source=Source(Location("DATA", Path(scratch))),
             mqtt=Mqtt(url=f"mqtt://{LOOPBACK}:{port}", protocol="3.1.1"),
+            web=Web(listen=f"{LOOPBACK}:{_free_port(Web().address[1])}"),
         )
         settings.source.url.path.mkdir()
         out.print("Replaying one file a second." if paths else "Simulating one minute a second.")
+        page = f"http://{settings.web.listen}/"
+        out.print(f"The station's page is at {page}")
         out.print("To subscribe from another terminal:\n")
         out.print(f"  mosquitto_sub -h {LOOPBACK} -p {port} -t '{topic(STATION, '#')}' -v\n")
         out.print(f"It stops after {seconds} s.\n" if seconds else "Ctrl-C stops.\n")
+        if browse and _has_browser(out.is_terminal):
+            feed = partial(_open_page_and, page, feed)
         _watch(settings, feed, View(out), time.monotonic() + (seconds or float("inf")), stop)
 
 
-def _watch(
-    settings: Settings, feed: Callable[[Path, Event], None], view: View, until: float, stop: Event
-) -> None:
+def _has_browser(is_watched: bool) -> bool:
+    """Without a screen, Python would start a text browser in this terminal."""
+    has_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+    return "BROWSER" in os.environ or bool(is_watched and has_screen)
+
+
+def _open_page_and(page: str, feed: Feed, folder: Path, stop: Event) -> None:
+    Thread(target=webbrowser.open, args=[page], daemon=True).start()  # it may wait for the browser
+    feed(folder, stop)
+
+
+def _watch(settings: Settings, feed: Feed, view: View, until: float, stop: Event) -> None:
     log = make_logger(logging.WARNING)
     handlers = {topic(STATION, "#"): view.receive}
     subscriber = Link(Broker.from_settings(settings.mqtt), log, handlers=handlers)
@@ -107,9 +132,9 @@ def _files_to_replay(paths: list[Path]) -> list[Path]:
     return files
 
 
-def _free_port() -> int:
+def _free_port(preferred: int) -> int:
     try:
-        listener = socket.create_server((LOOPBACK, MQTT_PORTS["mqtt"]))
+        listener = socket.create_server((LOOPBACK, preferred))
     except OSError:
         listener = socket.create_server((LOOPBACK, 0))
     with listener:

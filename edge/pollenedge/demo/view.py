@@ -8,12 +8,11 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from pollenedge.counting.report import Counts
-from pollenedge.offline.summary import taxa_table
-from pollenedge.terminal import SIMULATED_NOTICE
+from pollenedge.counting.messages import Counts
+from pollenedge.terminal import SIMULATED_NOTICE, taxa_table
 
 _RECENT_LINES = 3
-_OTHER_LINES = 16  # all but the classes, so that the mosquitto_sub line stays in sight
+_OTHER_LINES = 17  # all but the classes, so that the mosquitto_sub line stays in sight
 
 
 class View:

@@ -33,13 +33,19 @@ class Desk:
 
     def answer(self, request: Request) -> bytes:
         try:
-            with self._one_at_a_time:
-                return msgspec.json.encode(self._explain(request))
+            return msgspec.json.encode(self.explain(request))
         except RequestError as error:
             return encode_error(error)
+
+    def explain(self, request: Request) -> Explanation:
+        try:
+            with self._one_at_a_time:
+                return self._explain(request)
+        except RequestError:
+            raise
         except Exception:  # the details may name paths, so they go to the log alone
             self._log.exception("could not explain a particle", particle=request.particle)
-            return encode_error(RequestError("internal", "it failed; see the station's log"))
+            raise RequestError("internal", "it failed; see the station's log") from None
 
     def _explain(self, request: Request) -> Explanation:
         with open_store(self._state_dir, read_only=True) as store:

@@ -10,11 +10,11 @@ from pollenedge.explain.variations import entropy, votes_of_variations
 from pollenedge.explain.words import strongest_features, verdict
 from pollenedge.features.axes import input_axes
 from pollenedge.features.extract import ACCEPTED, STATUSES, extract_features
-from pollenedge.flags import flag_names
 from pollenedge.frames.batch import is_simulated, iso_times
 from pollenedge.frames.raw import parse_frames
 from pollenedge.model.bundle import Bundle
 from pollenedge.model.manifest import ModelName
+from pollenedge.pipeline.flags import flag_names
 
 _TOP_CLASSES = 5
 _FEATURES = 10

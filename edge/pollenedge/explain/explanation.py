@@ -39,6 +39,8 @@ class Uncertainty(msgspec.Struct):
 
 
 class Explanation(msgspec.Struct, kw_only=True):
+    """Why a particle got its label, by Integrated Gradients."""
+
     schema: int = 1
     particle: str
     time: str

@@ -19,7 +19,8 @@ def explain_from_file(
     for frames in read_frames(path, pipeline.rules.instrument.zone):
         for position in np.flatnonzero(frames.headers["index"] == index).tolist():
             one = frames.only([position])
-            flags = int(pipeline.classify(one, pipeline.named_minute(path)).verdicts["flags"][0])
+            minute = pipeline.rules.instrument.named_minute(path)
+            flags = int(pipeline.classify(one, minute).verdicts["flags"][0])
             [identity] = particle_ids(one.headers)
             return Explainer(pipeline.bundle).explain(
                 identity, bytes(one.wire), flags, target, steps

@@ -20,6 +20,8 @@ _Text = Annotated[str, msgspec.Meta(max_length=200)]
 
 
 class Request(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Asks for an explanation. `request` names the topic of the answer."""
+
     request: str
     particle: _Text
     target: _Text | None = None
@@ -30,13 +32,19 @@ class _Named(msgspec.Struct):
     request: str
 
 
-class _Problem(msgspec.Struct):
+class Problem(msgspec.Struct):
     code: str
     message: str
 
 
-class _Failure(msgspec.Struct):
-    error: _Problem | None = None
+class Failure(msgspec.Struct):
+    """Why a request was not answered."""
+
+    error: Problem
+
+
+class _Answer(msgspec.Struct):
+    error: Problem | None = None
 
 
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
@@ -64,11 +72,11 @@ def parse_request(payload: bytes) -> Request:
 
 
 def encode_error(error: RequestError) -> bytes:
-    return msgspec.json.encode(_Failure(_Problem(error.code, error.message)))
+    return msgspec.json.encode(Failure(Problem(error.code, error.message)))
 
 
 def raise_if_error(payload: bytes) -> None:
-    if problem := msgspec.json.decode(payload, type=_Failure).error:
+    if problem := msgspec.json.decode(payload, type=_Answer).error:
         raise RequestError(problem.code, problem.message)
 
 

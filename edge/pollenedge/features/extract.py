@@ -41,21 +41,25 @@ class Features:
     """For the accepted frames, whether the lifetime was clipped."""
 
 
-def extract_features(frames: Frames, recipe: Recipe) -> Features:
-    shapes = recipe.input_shapes
+def screen(frames: Frames, recipe: Recipe) -> tuple[Array, Array]:
+    """Return a status for each frame, and the positions of those that are bright enough to go on.
+
+    Nearly all real particles end here, before their images are touched.
+    """
     status = np.full(len(frames), STATUSES.index("no_fluorescence"), np.uint8)
     fluorescent = np.flatnonzero(frames.headers["fluorescent"])
     status[fluorescent] = STATUSES.index("weak_fluorescence")
+    strengths = frames.spectra(fluorescent).max(axis=(1, 2))
+    return status, fluorescent[strengths > recipe.strength_threshold]
 
-    # Nearly all real particles end here, before their images are touched.
-    spectra = frames.spectra(fluorescent)
-    is_strong = spectra.max(axis=(1, 2)) > recipe.strength_threshold
-    strong = fluorescent[is_strong]
+
+def extract_features(frames: Frames, recipe: Recipe) -> Features:
+    shapes, (status, strong) = recipe.input_shapes, screen(frames, recipe)
     if not len(strong):
         nothing = {name: np.empty((0, *shape), np.float32) for name, shape in shapes.items()}
         return Features(status, nothing, np.empty(0, bool))
 
-    spectra, lifetimes = spectra[is_strong], frames.lifetimes(strong)
+    spectra, lifetimes = frames.spectra(strong), frames.lifetimes(strong)
     if recipe.channel_order == "wavelength":
         spectra, lifetimes = spectra[:, CHANNEL_SWAP], lifetimes[:, BAND_SWAP]
     clipped = clipped_bands(lifetimes)

@@ -11,6 +11,14 @@ from numpy.typing import ArrayLike
 
 from pollenedge.arrays import Array
 from pollenedge.frames import layout
+from pollenedge.tables.text_columns import (
+    chosen,
+    hexadecimals,
+    padded_numbers,
+    side_by_side,
+    to_strings,
+    whole_numbers,
+)
 
 Number = TypeVar("Number", int, Array)
 
@@ -57,8 +65,11 @@ class Frames:
     def frame_bytes(self, position: int) -> bytes:
         return bytes(self.wire[4 * self._bounds[position] : 4 * self._bounds[position + 1]])
 
-    def only(self, positions: list[int]) -> "Frames":
-        return Frames(b"".join(map(self.frame_bytes, positions)), self.headers[positions])
+    def only(self, positions: ArrayLike) -> "Frames":
+        which, view = np.asarray(positions, np.intp), memoryview(self.wire)
+        starts, ends = (4 * self._bounds[which]).tolist(), (4 * self._bounds[which + 1]).tolist()
+        wire = b"".join([view[start:end] for start, end in zip(starts, ends, strict=True)])
+        return Frames(wire, self.headers.take(which))
 
     def spectra(self, which: Array) -> Array:
         """(n, 32 channels, 8 acquisitions) in wire order, of frames that have fluorescence."""
@@ -114,6 +125,15 @@ class Frames:
         return gathered
 
 
+def joined(arrays: list[Array]) -> Array:
+    """As np.concatenate, which is slow to compare the fields of records."""
+    filled = [array for array in arrays if len(array)] or arrays[:1]
+    if len(filled) == 1:
+        return filled[0]
+    plain = np.dtype((np.void, arrays[0].itemsize))
+    return np.concatenate([array.view(plain) for array in filled]).view(arrays[0].dtype)
+
+
 def header_size(fluorescent: Number) -> Number:
     size: Number = layout.HEADER.size + fluorescent * layout.FLUORESCENCE_HEADER.size
     return size
@@ -132,12 +152,16 @@ def is_simulated(headers: Array) -> Array:
     return simulated
 
 
-def particle_ids(headers: Array) -> list[str]:
+def id_column(headers: Array) -> Array:
     """Each frame's identity as text: serial, time in ms, counter and CRC."""
-    return [
-        f"{serial}-{time_ms}-{'x' if counter == NO_COUNTER else counter}-{crc:08x}"
-        for _, serial, time_ms, counter, crc, _, _ in headers.tolist()
-    ]
+    counters = whole_numbers(np.maximum(headers["counter"], 0))
+    counters[headers["counter"] == NO_COUNTER, -1] = ord("x")
+    serials, times = whole_numbers(headers["serial"]), whole_numbers(headers["time_ms"])
+    return side_by_side([serials, times, counters, hexadecimals(headers["crc"])], "-")
+
+
+def particle_ids(headers: Array) -> list[str]:
+    return to_strings(id_column(headers))
 
 
 def header_from_id(text: str) -> Array | None:
@@ -149,6 +173,13 @@ def header_from_id(text: str) -> Array | None:
     return np.array([(0, int(serial), int(time_ms), number, int(crc, 16), 0, 0)], HEADERS)
 
 
+def time_column(times_ms: Array) -> Array:
+    """As in 2019-04-14T12:00:03.076Z."""
+    minutes, which = np.unique(times_ms // 60_000, return_inverse=True)
+    starts = chosen(np.datetime_as_string(minutes.astype("datetime64[m]")).tolist(), which)
+    within = padded_numbers(times_ms % 60_000, 5)
+    return side_by_side([starts, side_by_side([within[:, :2], within[:, 2:]], ".", "Z")], ":")
+
+
 def iso_times(times_ms: ArrayLike) -> list[str]:
-    times = np.datetime_as_string(np.asarray(times_ms, "datetime64[ms]"), timezone="UTC")
-    return list(times.tolist())
+    return to_strings(time_column(np.asarray(times_ms, np.int64)))

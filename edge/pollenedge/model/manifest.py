@@ -1,5 +1,6 @@
 """What a bundle says about itself. See docs/models.md."""
 
+import re
 from typing import Annotated
 
 import msgspec
@@ -21,6 +22,15 @@ REQUIRED_FILES = (CLASSIFIER_FILE, PATH_FILE, ATTRIBUTION_FILE, PROBES_FILE)
 MAX_CLASSES = 1000
 
 Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+_NOT_POLLEN = re.compile(
+    r"\b(starch|spores?|fung(i|us|al)|background|dust|debris|soot|droplets?|no[nt]?.?pollen)\b",
+    re.IGNORECASE,
+)
+
+
+def is_named_like_pollen(name: str) -> bool:
+    return not _NOT_POLLEN.search(name.replace("_", " "))
 
 
 class ModelClass(msgspec.Struct, frozen=True):

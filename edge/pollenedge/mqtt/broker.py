@@ -51,10 +51,16 @@ class Broker:
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
 
-    def new_client(self, protocol: MQTTProtocolVersion, client_id: str = "") -> paho.Client:
+    def new_client(
+        self, protocol: MQTTProtocolVersion, client_id: str = "", *, persistent: bool = False
+    ) -> paho.Client:
         """A client for one connection. Reconnecting is the caller's job."""
         client = paho.Client(
-            CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            clean_session=False if persistent else None,
+            protocol=protocol,
+            reconnect_on_failure=False,
         )
         if self.tls:
             client.tls_set_context(self.tls)

@@ -89,8 +89,13 @@ class Link:
         client_id: str = "",
         will: tuple[str, str] | None = None,
         handlers: Handlers | None = None,
+        persistent: bool = False,
     ) -> None:
-        """`will` is a topic and the text to retain on it when the connection ends."""
+        """`will` is a topic and the text to retain on it when the connection ends.
+
+        With `persistent`, a 3.1.1 broker keeps what comes for `client_id` while it is away.
+        """
+        self._persistent = persistent
         self._broker, self._log = broker, log.bind(broker=str(broker))
         self._client_id, self._will, self._handlers = client_id, will, handlers or {}
         self.connection: Connection | None = None
@@ -135,7 +140,7 @@ class Link:
 
     def _live_one_connection(self, protocol: MQTTProtocolVersion) -> str | None:
         """Return why no connection came about, or None once one has ended."""
-        client = self._broker.new_client(protocol, self._client_id)
+        client = self._broker.new_client(protocol, self._client_id, persistent=self._persistent)
         connection = Connection(client, self._handlers, self._log)
         if self._will:
             client.will_set(*self._will, qos=1, retain=True)

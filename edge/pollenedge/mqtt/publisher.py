@@ -31,7 +31,8 @@ class Publisher:
         self._latest_sent: dict[str, tuple[int, int]] = {}
         self._paused_until: dict[str, float] = {}
         self._refusal, self._refused_at = "", float("-inf")
-        self._health, self._health_sent = b"", True
+        self._retained: dict[str, bytes] = {}
+        self._retained_sent: dict[str, bytes] = {}
 
     @property
     def busy(self) -> bool:
@@ -56,8 +57,9 @@ class Publisher:
         self._in_flight.clear()  # or the answer to an earlier message would strike one off
         return queued
 
-    def set_health(self, payload: bytes) -> None:
-        self._health, self._health_sent = payload, False
+    def retain(self, full_topic: str, message: object) -> None:
+        """Have the broker hold this message, also after it has restarted."""
+        self._retained[full_topic] = msgspec.json.encode(message)
 
     def pump(self) -> None:
         """Do what can be done now, without waiting for the broker."""
@@ -75,9 +77,10 @@ class Publisher:
             return
         if is_new:
             connection.publish(topic(self._station, "status"), "online", retain=True)
-        if self._health and (is_new or not self._health_sent):
-            connection.publish(topic(self._station, "health"), self._health, retain=True)
-            self._health_sent = True
+        for name, payload in self._retained.items():
+            if is_new or self._retained_sent.get(name) != payload:
+                self._retained_sent[name] = payload
+                connection.publish(name, payload, retain=True)
         sent_any = not self._is_paused("counts") and self._send_counts(connection)
         if sent_any or is_new:  # a broker that restarted may have lost what it retained
             self._send_latest(connection)
@@ -100,13 +103,7 @@ class Publisher:
 
     def _note_refusal(self, sent: Unsent | int | None, cause: str) -> None:
         # Each kind pauses alone, so that a broker which denies `flagged` still gets the counts.
-        kind = (
-            "counts"
-            if isinstance(sent, Unsent)
-            else "flagged"
-            if sent
-            else "status, health or latest"
-        )
+        kind = "counts" if isinstance(sent, Unsent) else "flagged" if sent else "a retained topic"
         if not self._is_paused(kind):
             self._log.error("the broker refused a message; will try again", topic=kind, cause=cause)
         self._refusal, self._refused_at = f"{kind}: {cause}", time.monotonic()

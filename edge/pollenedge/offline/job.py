@@ -1,89 +1,51 @@
-"""Classify files, and book them into a temporary store by the station's own rules."""
+"""Book what the workers have read into a store of the job's own, by the station's rules."""
 
-import os
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import groupby
-from pathlib import Path
 
 import numpy as np
 
 from pollenedge.counting.ledger import Ledger
-from pollenedge.counting.report import Counts, Reporter
-from pollenedge.errors import FileError
-from pollenedge.frames.folders import reading_order, walk_files
-from pollenedge.offline.tables import ParticlesTable
-from pollenedge.pipeline import Particles, Pipeline, collect
-from pollenedge.store import Store
+from pollenedge.counting.messages import Counts
+from pollenedge.counting.report import Reporter
+from pollenedge.offline.checkpoint import Checkpoint
+from pollenedge.offline.inputs import InputFile
+from pollenedge.offline.work import Failure, Result
+from pollenedge.pipeline import Pipeline
+from pollenedge.pipeline.reading import Reading
 from pollenedge.store.files import FileVersion
 from pollenedge.times import MINUTE_S
 
 _DAMAGE_NAMED = 5  # per file
-
-
-@dataclass
-class FileTotals:
-    read: int = 0
-    unreadable: int = 0
-    held: int = 0
-    damaged: int = 0
-    lost_frames: int = 0
-    repeated_frames: int = 0
-    flagged: int = 0
-
-
-def named_files(paths: list[Path]) -> Iterator[tuple[Path, str]]:
-    """Each file with its name in the tables: its path below the folder given, or its own name."""
-    # A shell's * puts the converter's JSON just before the zip that it was made from.
-    namesakes = (group for _, group in groupby(paths, lambda path: (path.parent, path.stem)))
-    for root in (
-        p for group in namesakes for p in sorted(group, key=lambda p: reading_order(p.name))
-    ):
-        for path in walk_files(root):
-            yield path, path.name if path == root else str(path.relative_to(root))
+_ERRORS_REPEATED = 100  # to a job that carries on
+_SAVE_EVERY_S = 1.0
 
 
 class ClassifyJob:
     def __init__(
-        self,
-        pipeline: Pipeline,
-        particles: ParticlesTable | None,
-        tell: Callable[[str], None],
+        self, pipeline: Pipeline, checkpoint: Checkpoint, tell: Callable[[str], None]
     ) -> None:
         """`tell` gets a line about each file that needs attention."""
-        self._pipeline, self._particles, self._tell = pipeline, particles, tell
-        self._store = Store(None)
+        self._checkpoint, self._store, self._tell = checkpoint, checkpoint.store, tell
+        self._tally = checkpoint.tally
         self._ledger = Ledger(self._store, pipeline)
         self._reporter = Reporter(self._store, "", pipeline.rules.taxa)
-        self.totals = FileTotals()
+        self._may_save = True
+        """Not past a file that a second try might read."""
 
-    def close(self) -> None:
-        self._store.close()
-
-    def add(self, path: Path, name: str) -> None:
-        failures: list[str] = []
-        reading = collect(self._batches(path, name, failures))
-        if failures:
-            self.totals.unreadable += 1
-            self._tell(f"error: {path}: {failures[0]}")
-            return
-        booking = self._ledger.book(FileVersion(os.fspath(path)), reading)
-        self.totals.read += 1
-        self.totals.held += bool(booking.hold_cause)
-        self.totals.damaged += bool(reading.damage)
-        self.totals.lost_frames += reading.lost_frames
-        self.totals.repeated_frames += booking.repeats
-        self.totals.flagged += int(np.count_nonzero(reading.verdicts["flags"])) * bool(
-            booking.counted
-        )
-        for damage in reading.damage[:_DAMAGE_NAMED]:
-            self._tell(f"warning: {path}: damaged: {damage}")
-        if len(reading.damage) > _DAMAGE_NAMED:
-            self._tell(f"warning: {path}: damaged in {len(reading.damage)} places in all")
-        if booking.mismatch:
-            self._tell(f"warning: {path}: clock_mismatch: {booking.mismatch}")
-        if booking.hold_cause:
-            self._tell(f"error: {path}: left out of the counts: {booking.hold_cause}")
+    def book(self, results: Iterator[Result], on_files: Callable[[int], None]) -> None:
+        while True:
+            with self._store.transaction():
+                save_at = time.monotonic() + _SAVE_EVERY_S
+                for result in results:
+                    self._book_portion(result)
+                    on_files(len(result.files))
+                    if self._may_save and time.monotonic() > save_at:
+                        self._checkpoint.save()
+                        break
+                else:
+                    (self._checkpoint.save if self._may_save else self._checkpoint.forget)()
+                    return
 
     def periods(self, period: str) -> Iterator[Counts]:
         return (self._reporter.period(period, s) for s in self._store.minutes.period_starts(period))
@@ -92,18 +54,37 @@ class ClassifyJob:
         booked = self._store.minutes.first_and_last()
         return self._reporter.span("all", booked[0], booked[1] + MINUTE_S) if booked else None
 
-    def _batches(self, path: Path, name: str, failures: list[str]) -> Iterator[Particles]:
-        for batch in _until_failure(self._pipeline.classify_file(path), failures):
-            if self._particles and len(batch.frames):
-                self._particles.write(name, batch)
-            yield batch
+    def _book_portion(self, result: Result) -> None:
+        if self._checkpoint.table:
+            self._checkpoint.table.write(result.particle_rows)
+        for file, outcome in result.files:
+            self._checkpoint.note_done(file)
+            if isinstance(outcome, Failure):
+                self._tally.unreadable += 1
+                self._may_save &= not outcome.may_pass
+                self._error(f"{file.path}: {outcome.cause}")
+            else:
+                self._book_file(file, outcome)
 
+    def _book_file(self, file: InputFile, reading: Reading) -> None:
+        booking, tally = self._ledger.book(FileVersion(file.path), reading), self._tally
+        tally.read += 1
+        tally.held += bool(booking.hold_cause)
+        tally.damaged += bool(reading.damage)
+        tally.lost_frames += reading.lost_frames
+        tally.repeated_frames += booking.repeats
+        tally.flagged += int(np.count_nonzero(reading.verdicts["flags"])) if booking.counted else 0
+        for damage in reading.damage[:_DAMAGE_NAMED]:
+            self._tell(f"warning: {file.path}: damaged: {damage}")
+        if len(reading.damage) > _DAMAGE_NAMED:
+            self._tell(f"warning: {file.path}: damaged in {len(reading.damage)} places in all")
+        if booking.mismatch:
+            self._tell(f"warning: {file.path}: clock_mismatch: {booking.mismatch}")
+        if booking.hold_cause:
+            self._error(f"{file.path}: left out of the counts: {booking.hold_cause}")
 
-def _until_failure(batches: Iterator[Particles], failures: list[str]) -> Iterator[Particles]:
-    """Catch only what reading raises: failing to write a table must end the whole job."""
-    try:
-        yield from batches
-    except FileError as error:
-        failures.append(error.cause)
-    except OSError as error:
-        failures.append(error.strerror or str(error))
+    def _error(self, text: str) -> None:
+        line = f"error: {text}".encode(errors="backslashreplace").decode()
+        if len(self._tally.first_errors) < _ERRORS_REPEATED:
+            self._tally.first_errors.append(line)
+        self._tell(line)

@@ -1,14 +1,13 @@
 """Counts as a person reads them."""
 
 from rich.console import Console
-from rich.table import Table
 
-from pollenedge.counting.report import Concentration, Counts
-from pollenedge.offline.job import FileTotals
-from pollenedge.terminal import SIMULATED_NOTICE, plain_table
+from pollenedge.counting.messages import Counts
+from pollenedge.offline.checkpoint import Tally
+from pollenedge.terminal import SIMULATED_NOTICE, taxa_table
 
 
-def print_summary(out: Console, totals: FileTotals, counts: Counts | None) -> None:
+def print_summary(out: Console, totals: Tally, counts: Counts | None) -> None:
     if counts and counts.simulated:
         out.print(SIMULATED_NOTICE, style="bold yellow")
     notes = {
@@ -39,24 +38,3 @@ def print_summary(out: Console, totals: FileTotals, counts: Counts | None) -> No
         out.print(f"Quality    {', '.join(counts.quality)}")
     out.print()
     out.print(taxa_table(counts))
-
-
-def taxa_table(counts: Counts, most: int | None = None) -> Table:
-    """The classes that were seen, most common first, and the pollen total."""
-    table = plain_table("Class", "Count", "Per m³", "95% interval")
-    for name, taxon in sorted(counts.taxa.items(), key=lambda item: -item[1].count)[:most]:
-        if taxon.count:
-            table.add_row(name, *_figures(taxon))
-    table.add_row("Total pollen", *_figures(counts.total_pollen), style="bold")
-    return table
-
-
-def _figures(taxon: Concentration) -> tuple[str, str, str]:
-    if taxon.per_m3 is None or taxon.low is None or taxon.high is None:
-        return f"{taxon.count:,}", "not measured", ""
-    interval = f"{readable(taxon.low)} to {readable(taxon.high)}"
-    return f"{taxon.count:,}", readable(taxon.per_m3), interval
-
-
-def readable(value: float) -> str:
-    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"

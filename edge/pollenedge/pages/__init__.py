@@ -4,16 +4,21 @@ from functools import cache
 
 import jinja2
 
+from pollenedge.outputs import readable
+
 
 @cache
 def _environment(package: str) -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in (package, __name__)]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
+    environment.filters["readable"] = readable
+    return environment
 
 
 def render(template: str, package: str = __name__, /, **values: object) -> str:

@@ -15,7 +15,8 @@ _TICK_SPACING = {
 }
 
 
-def explanation_page(explanation: Explanation) -> str:
+def explanation_page(explanation: Explanation, station: str = "") -> str:
+    """With `station`, it links back to that station's page."""
     scalars = [
         (describe_place(name, [i], explanation.axes), explanation.inputs[name][i], attribution)
         for name in ("lifetime_weights", "size")
@@ -24,6 +25,7 @@ def explanation_page(explanation: Explanation) -> str:
     return render(
         "explanation.html",
         e=explanation,
+        station=station,
         maps={name: _maps(explanation, name) for name in ("spectrum", "lifetime", "scattering")},
         scalars=sorted(scalars),
         titles=INPUT_TITLES,

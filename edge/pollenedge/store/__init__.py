@@ -64,6 +64,10 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """One inside another is a part of it."""
+        if self._db.in_transaction:
+            yield
+            return
         self._db.execute("BEGIN IMMEDIATE")
         with self._db:
             yield

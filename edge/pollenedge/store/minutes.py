@@ -68,9 +68,12 @@ class MinuteTable:
         query = "SELECT max(revision) FROM minutes WHERE start >= ? AND start < ?"
         return int(self._db.execute(query, [start, end]).fetchone()[0])
 
-    def period_starts(self, period: str) -> Iterator[int]:
-        query = "SELECT DISTINCT start - start % ? AS first FROM minutes ORDER BY first"
-        return (start for (start,) in self._db.execute(query, [PERIODS_S[period]]))
+    def period_starts(self, period: str, start: int = 0, end: int = 2**62) -> Iterator[int]:
+        """Of the periods that have a booked minute between these times."""
+        query = "SELECT min(start) FROM minutes WHERE start >= ? AND start < ?"
+        while (first := self._db.execute(query, [start, end]).fetchone()[0]) is not None:
+            yield period_start(first, period)
+            start = period_start(first, period) + PERIODS_S[period]
 
     def first_and_last(self) -> tuple[int, int] | None:
         first, last = self._db.execute(

@@ -29,10 +29,10 @@ class ModelTable:
         ).fetchone()
         return int(model_id)
 
-    def class_names(self) -> list[str]:
-        """Of all models together."""
-        models = [self.get(model_id) for (model_id,) in self._db.execute("SELECT id FROM models")]
-        return sorted({entry.name for model in models for entry in model.classes})
+    def classes(self) -> dict[str, ModelClass]:
+        """Of all models together, in the order in which they first came."""
+        ids = self._db.execute("SELECT id FROM models ORDER BY id").fetchall()
+        return {entry.name: entry for (model_id,) in ids for entry in self.get(model_id).classes}
 
     def get(self, model_id: int) -> StoredModel:
         if model_id not in self._known:

@@ -11,7 +11,7 @@ import numpy as np
 from pollenedge.arrays import Array
 from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.frames.layout import WAVELENGTHS_NM
-from pollenedge.typed_table import Row, TypedTable, is_number
+from pollenedge.tables.typed import Row, TypedTable, is_number
 from pollenedge_training.audit.pca import correlation, principal_components
 
 _CHANNEL_NM = float(WAVELENGTHS_NM[1] - WAVELENGTHS_NM[0])

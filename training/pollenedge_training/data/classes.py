@@ -5,13 +5,9 @@ from collections.abc import Sequence
 from unicodedata import normalize
 
 from pollenedge.errors import PollenedgeError, nearest_hint
-from pollenedge.model.manifest import ModelClass
+from pollenedge.model.manifest import ModelClass, is_named_like_pollen
 
 _NUMBER_IN_FRONT = re.compile(r"^\d+\s*[-_.,;):\s]\s*(?=\D)")
-_NOT_POLLEN = re.compile(
-    r"\b(starch|spores?|fung(i|us|al)|background|dust|debris|soot|droplets?|no[nt]?.?pollen)\b",
-    re.IGNORECASE,
-)
 
 
 def class_name(written: str) -> str:
@@ -24,7 +20,4 @@ def mark_pollen(names: Sequence[str], not_pollen: Sequence[str] = ()) -> list[Mo
     for name in not_pollen:
         if name not in names:
             raise PollenedgeError(f"--not-pollen: no class {name!r}; {nearest_hint(name, names)}")
-    return [
-        ModelClass(name, not (name in not_pollen or _NOT_POLLEN.search(name.replace("_", " "))))
-        for name in names
-    ]
+    return [ModelClass(n, n not in not_pollen and is_named_like_pollen(n)) for n in names]

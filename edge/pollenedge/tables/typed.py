@@ -3,11 +3,13 @@
 import csv
 import io
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
 from pollenedge.errors import FileError, check_size
+from pollenedge.tables.workbook import read_sheet
 
 MAX_BYTES = 32 * 2**20
 
@@ -16,6 +18,7 @@ _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # 1,234: either read
 _MISSING = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null"}
 _NOT_DIGITS = str.maketrans({"−": "-", **dict.fromkeys("' \u2019\u00a0\u202f\u2009")})
 _LINES_TRIED = 200
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")  # the last two only so as to say what to do
 
 
 class Row(NamedTuple):
@@ -27,19 +30,25 @@ class Row(NamedTuple):
 
 
 class TypedTable:
-    """The rows that are not empty, under whichever separator splits the file best."""
+    """The rows that are not empty: of an xlsx sheet, or under the separator that fits best."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, sheet: str | None = None) -> None:
+        self.path, self._separator = path, ""
         check_size(path, path.stat().st_size, MAX_BYTES)
+        if path.suffix.lower() in _WORKBOOKS:
+            self.rows = _tidy(enumerate(read_sheet(path, sheet), 1))
+        else:
+            self._read_csv()
+        self._decimal = self._decimal_mark()
+
+    def _read_csv(self) -> None:
         try:
-            text = path.read_text("utf-8-sig").rstrip("\x1a")
+            text = self.path.read_text("utf-8-sig").rstrip("\x1a")
             sample = "\n".join(text.splitlines()[:_LINES_TRIED])
             self._separator = max("\t;|,", key=lambda s: _fit(_split(sample, s)))
             self.rows = _split(text, self._separator)
         except (UnicodeError, csv.Error) as error:
-            raise FileError(path, f"it is not CSV in UTF-8 ({error}); save it so") from None
-        self._decimal = self._decimal_mark()
+            raise FileError(self.path, f"it is not CSV in UTF-8 ({error}); save it so") from None
 
     def number(self, row: Row, column: int) -> float | None:
         """None for an empty cell or a word for one."""
@@ -77,9 +86,13 @@ def is_number(cell: str) -> bool:
 
 def _split(text: str, separator: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    return _tidy((reader.line_num, cells) for cells in reader)
+
+
+def _tidy(lines: Iterable[tuple[int, list[str]]]) -> list[Row]:
     rows = (
-        Row(reader.line_num, [" ".join(normalize("NFKC", cell).split()) for cell in cells])
-        for cells in reader
+        Row(line, [" ".join(normalize("NFKC", cell).split()) for cell in cells])
+        for line, cells in lines
     )
     return [row for row in rows if any(row.cells) and not row.cells[0].startswith("#")]
 

@@ -1,0 +1,38 @@
+"""The arguments of commands that are a client of a broker."""
+
+from argparse import Namespace, _ActionsContainer
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pollenedge.errors import PollenedgeError
+
+if TYPE_CHECKING:
+    from pollenedge.mqtt.broker import Broker
+
+
+def add_broker_options(parser: _ActionsContainer, *, required: bool) -> None:
+    parser.add_argument(
+        "--broker", required=required, metavar="URL", help="mqtt://host[:port] or mqtts://…"
+    )
+    parser.add_argument("--username", metavar="NAME")
+    for option in ("--password-file", "--ca-file", "--cert-file", "--key-file"):
+        parser.add_argument(option, type=Path, metavar="FILE")
+
+
+def chosen_broker(args: Namespace) -> "Broker":
+    from pollenedge.mqtt.broker import Broker
+    from pollenedge.settings import Mqtt
+
+    try:
+        settings = Mqtt(
+            url=args.broker,
+            protocol="3.1.1",  # which every broker speaks; only a station gains from MQTT 5
+            username=args.username,
+            password_file=args.password_file,
+            ca_file=args.ca_file,
+            cert_file=args.cert_file,
+            key_file=args.key_file,
+        )
+    except ValueError as error:
+        raise PollenedgeError(f"--broker: {error}") from None
+    return Broker.from_settings(settings)

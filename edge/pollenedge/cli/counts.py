@@ -1,0 +1,48 @@
+"""`counts`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from pollenedge.cli.common import Commands, add_command, add_times, check_order
+from pollenedge.errors import FileError, PollenedgeError
+from pollenedge.times import PERIODS_S
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "counts", counts)
+    parser.add_argument("--config", type=Path, required=True, metavar="FILE")
+    add_times(parser, required=True)
+    parser.add_argument("--format", choices=["csv", "ebas"], default="csv", help="(default: csv)")
+    parser.add_argument("--period", choices=PERIODS_S, default="1h", help="of a CSV (default: 1h)")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="PATH", help="a file; for EBAS also a folder"
+    )
+
+
+def counts(args: Namespace) -> None:
+    """Write a range of a station's counts as CSV or as EBAS NASA Ames, also while it runs."""
+    from pollenedge.exports.counts_table import write_counts
+    from pollenedge.exports.ebas import write_ebas
+    from pollenedge.exports.periods import open_periods
+    from pollenedge.outputs import check_outputs, open_output
+    from pollenedge.settings import Settings
+    from pollenedge.settings_file import load_settings
+    from pollenedge.store import STORE_FILE
+    from pollenedge.terminal import SIMULATED_NOTICE, console
+
+    check_order(args.start, args.end)
+    settings, out = load_settings(args.config, Settings), console(stderr=True)
+    check_outputs([args.out], [args.config, settings.state_dir / STORE_FILE])
+    if args.format == "ebas" and args.period != "1h":
+        raise PollenedgeError("EBAS takes hours; --period is for CSV")
+    with open_periods(settings, args.period, args.start, args.end) as periods:
+        if args.format == "csv":
+            with open_output(path := args.out) as file:
+                write_counts(file, list(periods.classes), periods)
+        elif settings.ebas:
+            path = write_ebas(args.out, settings.ebas, periods, out.print)
+        else:
+            raise FileError(args.config, "EBAS needs an [ebas] section; see docs/exports.md")
+    if periods.simulated:
+        out.print(SIMULATED_NOTICE, style="bold yellow")
+    out.print(f"Wrote {path}: {len(periods):,} periods, {periods.measured:,} of them measured.")

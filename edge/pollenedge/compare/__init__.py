@@ -1,0 +1,1 @@
+"""`pollenedge compare`: automatic concentrations against a Hirst trap's. See docs/compare.md."""

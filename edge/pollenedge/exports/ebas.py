@@ -1,0 +1,235 @@
+"""Hourly counts as EBAS NASA Ames 1001, data level 1.5. See docs/exports.md."""
+
+import time
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from pollenedge import __version__
+from pollenedge.counting.messages import Concentration, Counts
+from pollenedge.counting.report import sum_of_classes
+from pollenedge.errors import PollenedgeError
+from pollenedge.exports.counts_table import Gap
+from pollenedge.exports.ebas_components import TOTAL, map_classes
+from pollenedge.exports.periods import Periods
+from pollenedge.outputs import open_output
+from pollenedge.settings import Ebas, Person
+
+_HOUR_S, _DAY_S = 3600, 86400
+_MISSING, _CALIBRATION, _OUT_OF_RANGE = 999, 980, 695
+_INCOMPLETE = ((0.5, 390), (0.75, 392), (0.9, 394))  # the flag for less than this share
+_DECIMALS = 2
+
+
+class _Value(NamedTuple):
+    mean: float | None
+    uncertainty: float | None
+    flags: tuple[int, ...]
+
+
+Column = list[_Value]
+
+
+def write_ebas(out: Path, settings: Ebas, hours: Periods, tell: Callable[[str], None]) -> Path:
+    """Into a folder, the file gets the name that EBAS expects. Returns its path."""
+    members = map_classes(hours.classes, settings.components)
+    columns, models = _read_columns(hours, members)
+    if TOTAL not in columns:
+        raise PollenedgeError("no air was measured in that range, and EBAS takes no empty file")
+    mapped = {name for names in members.values() for name in names}
+    for name, entry in hours.classes.items():
+        if entry.pollen and name not in mapped and name not in settings.components:
+            tell(f"{name} is in {TOTAL} only; ebas.components can give it a component.")
+    now = int(time.time())
+    name, lines = _compose(settings, hours.starts, columns, models, now)
+    path = out / name if out.is_dir() else out
+    with open_output(path) as file:
+        file.writelines(f"{line}\n" for line in lines)
+    return path
+
+
+def _read_columns(
+    hours: Periods, members: dict[str, list[str]]
+) -> tuple[dict[str, Column], list[str]]:
+    """The components that were measured at all, and the models that counted."""
+    columns: dict[str, Column] = {component: [] for component in [*members, TOTAL]}
+    models: dict[str, None] = {}
+    for hour in hours:
+        if isinstance(hour, Counts) and hour.simulated:
+            raise PollenedgeError(
+                f"the hour from {hour.start} is simulated, and EBAS takes measurements only"
+            )
+        if isinstance(hour, Gap) or not hour.covered_s:
+            flag = _CALIBRATION if "maintenance" in hour.quality else _MISSING
+            for column in columns.values():
+                column.append(_Value(None, None, (flag,)))
+            continue
+        models[f"{hour.model.name} ({hour.model.sha256[:12]})"] = None
+        columns[TOTAL].append(_value(hour, [hour.total_pollen]))
+        for component, names in members.items():
+            columns[component].append(_value(hour, [hour.taxa[n] for n in names if n in hour.taxa]))
+    measured = {
+        c: column for c, column in columns.items() if any(v.mean is not None for v in column)
+    }
+    return measured, list(models)
+
+
+def _value(hour: Counts, classes: list[Concentration]) -> _Value:
+    total = sum_of_classes(classes)
+    if total.per_m3 is None or total.low is None or total.high is None:
+        return _Value(None, None, (_MISSING,))
+    flags = [_OUT_OF_RANGE] * ("rate_cap" in hour.quality)
+    flags += [flag for least, flag in _INCOMPLETE if hour.covered_s / _HOUR_S < least][:1]
+    return _Value(total.per_m3, (total.high - total.low) / 2, tuple(flags) or (0,))
+
+
+def _compose(
+    settings: Ebas, starts: range, columns: dict[str, Column], models: list[str], now: int
+) -> tuple[str, list[str]]:
+    """The file's name and lines."""
+    first, revised = datetime.fromtimestamp(starts[0], UTC), datetime.fromtimestamp(now, UTC)
+    origin = int(datetime(first.year, 1, 1, tzinfo=UTC).timestamp())
+    days = [(start - origin) / _DAY_S for start in (*starts, starts[-1] + _HOUR_S)]
+    variables = [
+        _numbers("starttime", "", days[:-1], 6),
+        _numbers(
+            "endtime", "end_time of measurement, days from the file reference point", days[1:], 6
+        ),
+        *_measurements(columns),
+    ]
+    name, metadata = _metadata(settings, first, len(starts), revised, list(columns), models)
+    submitters = settings.submitters or settings.originators
+    header = [
+        _names(settings.originators),
+        _fields(settings.lab_code, *_organisation(settings)),
+        _names(submitters),
+        " ".join(settings.projects),
+        "1 1",
+        f"{first.year} 01 01 {revised:%Y %m %d}",
+        f"{_HOUR_S / _DAY_S:.6f}",
+        "days from file reference point",
+        str(len(variables) - 1),
+        " ".join(["1"] * (len(variables) - 1)),
+        " ".join(variable.fill for variable in variables[1:]),
+        *(variable.description for variable in variables[1:]),
+        "0",
+        str(len(metadata) + 1),
+        *metadata,
+        " ".join(variable.title for variable in variables),
+    ]
+    rows = zip(*(variable.cells for variable in variables), strict=True)
+    return name, [f"{len(header) + 1} 1001", *header, *map(" ".join, rows)]
+
+
+class _Variable(NamedTuple):
+    title: str
+    description: str
+    fill: str
+    cells: list[str]
+
+
+def _measurements(columns: dict[str, Column]) -> list[_Variable]:
+    """One flag column at the end serves all, unless a change of model makes their flags differ."""
+    flags = {component: [value.flags for value in column] for component, column in columns.items()}
+    is_shared = all(own == flags[TOTAL] for own in flags.values())
+    variables = []
+    for component, column in columns.items():
+        title, about = component.removeprefix("pollen_"), f"{component}, 1/m3, Statistics="
+        means, uncertainties, _ = zip(*column, strict=True)
+        variables += [
+            _numbers(title, about + "arithmetic mean", means, _DECIMALS),
+            _numbers(f"{title}_unc", about + "uncertainty", uncertainties, _DECIMALS),
+        ]
+        if not is_shared or component == TOTAL:
+            digits = ["".join(f"{flag:03d}" for flag in some) for some in flags[component]]
+            width = max(map(len, digits))
+            cells = [f"0.{text:0<{width}}" for text in digits]
+            title = "flag" if is_shared else f"flag_{title}"
+            variables.append(_Variable(title, "numflag, no unit", "9." + "9" * width, cells))
+    return variables
+
+
+def _numbers(
+    title: str, description: str, values: Iterable[float | None], places: int
+) -> _Variable:
+    texts = [None if value is None else f"{value:.{places}f}" for value in values]
+    width = max(len(text) for text in texts if text) + 1  # the fill must be well above any value
+    fill = "9" * (width - places - 1) + "." + "9" * places
+    return _Variable(title, description, fill, [(text or fill).rjust(width) for text in texts])
+
+
+def _metadata(
+    settings: Ebas,
+    first: datetime,
+    hours: int,
+    revised: datetime,
+    components: list[str],
+    models: list[str],
+) -> tuple[str, list[str]]:
+    start, revision = f"{first:%Y%m%d%H%M%S}", f"{revised:%Y%m%d%H%M%S}"
+    period, method = _period_code(first, hours), f"{settings.lab_code}_{settings.method}"
+    component = components[0] if len(components) == 1 else ""
+    name = (
+        f"{settings.station_code}.{start}.{revision}.pollen_monitor.{component}.aerosol.{period}."
+        f"1h.{settings.lab_code}_{settings.instrument_name}.{method}.lev1.5.nas"
+    )
+    made_by = " ".join(f"pollenedge {__version__} with {' and '.join(models)}".split())
+    fields = {
+        "Data definition": "EBAS_1.1",
+        "Set type code": "TU",
+        "Timezone": "UTC",
+        "File name": name,
+        "File creation": revision,
+        "Startdate": start,
+        "Revision date": revision,
+        "Version description": made_by[:255],
+        "Data level": "1.5",
+        "Period code": period,
+        "Resolution code": "1h",
+        "Sample duration": "1h",
+        "Station code": settings.station_code,
+        "Platform code": settings.platform_code,
+        "Regime": "IMG",
+        "Component": component,
+        "Unit": "1/m3",
+        "Matrix": "aerosol",
+        "Laboratory code": settings.lab_code,
+        "Instrument type": "pollen_monitor",
+        "Instrument manufacturer": "Plair",
+        "Instrument model": "Rapid-E",
+        "Instrument name": settings.instrument_name,
+        "Method ref": method,
+        "Comment": "Uncertainty is half the width of the 95% Poisson interval of the count",
+    }
+    roles = {
+        "Originator": settings.originators,
+        "Submitter": settings.submitters or settings.originators,
+    }
+    people = [
+        f"{role}: {_fields(p.last_name, p.first_name, p.email, *_organisation(settings))}"
+        for role, persons in roles.items()
+        for p in persons
+    ]
+    return name, [f"{key}: {value}".rstrip() for key, value in fields.items()] + people
+
+
+def _period_code(first: datetime, hours: int) -> str:
+    end = datetime.fromtimestamp(first.timestamp() + hours * _HOUR_S, UTC)
+    months = (end.year - first.year) * 12 + end.month - first.month
+    if months and (end.day, end.hour) == (first.day, first.hour):
+        return f"{months}mo" if months % 12 else f"{months // 12}y"
+    length, unit = next((n, u) for n, u in ((168, "w"), (24, "d"), (1, "h")) if hours % n == 0)
+    return f"{hours // length}{unit}"
+
+
+def _organisation(s: Ebas) -> list[str]:
+    return [s.organisation, s.acronym, s.unit, s.address, "", s.postcode, s.city, s.country]
+
+
+def _names(people: Iterable[Person]) -> str:
+    return "; ".join(_fields(person.last_name, person.first_name) for person in people)
+
+
+def _fields(*texts: str) -> str:
+    return ", ".join('"' + t.replace('"', '""') + '"' if set(t) & set(',;"') else t for t in texts)

@@ -1,0 +1,111 @@
+"""Read portions on this computer's cores or on a Dask cluster, and give them back in order."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from itertools import chain, islice
+
+from pollenedge.errors import PollenedgeError
+from pollenedge.offline.inputs import Portion
+from pollenedge.offline.work import Result, Task, read_portion_elsewhere
+
+Results = Generator[Result, None, None]
+
+_AHEAD = 4  # portions for each worker: none waits for work, and few results wait in memory
+_LOSSES_IN_A_ROW = 3
+_CONNECT_S = 10
+
+
+def on_local_cores(
+    task: Task, portions: Iterator[Portion], workers: int, tell: Callable[[str], None]
+) -> Results:
+    pending: deque[tuple[Portion, Future[Result]]] = deque()
+    losses = 0
+    while True:
+        pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _serve_parent)
+        portion: Portion | None = None
+        try:
+            while True:
+                while len(pending) < _AHEAD * workers and (portion := next(portions, None)):
+                    pending.append((portion, pool.submit(read_portion_elsewhere, task, portion)))
+                    portion = None
+                if not pending:
+                    return
+                yield pending[0][1].result()
+                pending.popleft()
+                losses = 0
+        except BrokenProcessPool:
+            unread = [waiting for waiting, _ in pending] + [portion] * bool(portion)
+            if (losses := losses + 1) == _LOSSES_IN_A_ROW:
+                raise _keeps_killing(unread[0] or []) from None
+            tell("warning: a worker was lost; its files are read again")
+            portions, pending = chain(filter(None, unread), portions), deque()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _serve_parent() -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
+
+    def follow() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow, daemon=True).start()
+
+
+def on_cluster(
+    task: Task, portions: Iterator[Portion], address: str, tell: Callable[[str], None]
+) -> Results:
+    """Dask itself gives a lost worker's portions to the others."""
+    import distributed
+
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters is raised
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise PollenedgeError(f"no Dask scheduler answers at {address}: {error}") from None
+    pending: deque[tuple[Portion, distributed.Future[Result]]] = deque()
+    threads, turn = 0, 0
+    try:
+        while True:
+            if not threads or (turn := turn + 1) % (_AHEAD * threads) == 0:  # workers come and go
+                threads = sum(client.nthreads().values())
+                if not threads:
+                    tell(f"Waiting for a worker to join {address}")
+                    client.wait_for_workers(1)
+                    continue
+            for portion in islice(portions, max(_AHEAD * threads - len(pending), 0)):
+                # In a closure, or Dask would search the arguments for tasks of its own.
+                job = client.submit(_closure(task, portion), key=f"classify-{os.urandom(8).hex()}")
+                pending.append((portion, job))
+            if not pending:
+                return
+            yield pending[0][1].result()
+            pending.popleft()
+    except distributed.KilledWorker:
+        raise _keeps_killing(pending[0][0]) from None
+    except (distributed.CancelledError, OSError) as error:
+        raise PollenedgeError(f"lost the Dask scheduler at {address}: {error}") from None
+    except ImportError as error:
+        raise PollenedgeError(f"the cluster needs pollenedge installed: {error}") from None
+    finally:
+        client.close()
+
+
+def _closure(task: Task, portion: Portion) -> Callable[[], Result]:
+    return lambda: read_portion_elsewhere(task, portion)
+
+
+def _keeps_killing(portion: Portion) -> PollenedgeError:
+    return PollenedgeError(
+        f"workers keep dying on the files from {portion[0].path} on; is their memory too small?"
+    )

@@ -1,0 +1,56 @@
+"""The axes of the `chart` macro, which draws on a square of 100 × 100."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from math import ceil, floor, isnan, log10
+from typing import NamedTuple
+
+_HOUR_S, _DAY_S = 3600, 86400
+_TIME_STEPS_S = (
+    600,
+    1800,
+    *(n * _HOUR_S for n in (1, 3, 6, 12, 24, 48, 168, 336, 672, 1344, 2688)),
+)
+_MOST_TICKS = 5
+
+
+class Axis(NamedTuple):
+    low: float
+    high: float
+    ticks: list[tuple[float, str]]
+    """Places and labels."""
+
+    def place(self, value: float) -> float:
+        return round(100 * (value - self.low) / (self.high - self.low), 2)
+
+
+def value_axis(largest: float, smallest: float = 0) -> Axis:
+    """Between round numbers."""
+    rough = ((largest - smallest) or 1) / 4
+    power = 10.0 ** floor(log10(rough))
+    step = next(n * power for n in (1, 2, 5, 10) if n * power >= rough)
+    first = floor(smallest / step)
+    values = [n * step for n in range(first, max(ceil(largest / step), first + 1) + 1)]
+    axis = Axis(values[0], values[-1], [])
+    return axis._replace(ticks=[(axis.place(value), f"{value:,.10g}") for value in values])
+
+
+def time_axis(start: int, end: int) -> Axis:
+    rough_s = (end - start) // _MOST_TICKS
+    step_s = next((s for s in _TIME_STEPS_S if s >= rough_s), rough_s // _DAY_S * _DAY_S)
+    axis, date = Axis(start, end, []), "%b %Y" if rough_s > 56 * _DAY_S else "%-d %b"
+    for tick in range(-(-start // step_s) * step_s, end, step_s):
+        label = datetime.fromtimestamp(tick, UTC).strftime("%H:%M" if tick % _DAY_S else date)
+        axis.ticks.append((axis.place(tick), label))
+    return axis
+
+
+def line(x: Axis, y: Axis, points: Iterable[tuple[float, float]], *, joined: bool = True) -> str:
+    """An SVG path that breaks off at NaN. A point alone is a dot."""
+    steps, is_drawing = [], False
+    for across, up in points:
+        if is_there := not (isnan(across) or isnan(up)):
+            place = f"{x.place(across):g} {y.place(up):g}"
+            steps.append(f"L{place}" if is_drawing and joined else f"M{place}h0")
+        is_drawing = is_there
+    return "".join(steps)

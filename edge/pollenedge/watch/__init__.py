@@ -1,0 +1,1 @@
+"""`pollenedge watch`: a subscriber to all stations on a broker."""

@@ -1,0 +1,1 @@
+"""The station's page and its metrics. Nothing here changes the station."""
