@@ -120,6 +120,16 @@ def test_the_page_follows_the_station_shows_gaps_and_says_when_it_is_old(daemon,
     expect(page.get_by_text("does not answer")).to_be_visible(timeout=15_000)
 
 
+def test_older_flagged_particles_can_be_reached(daemon, page):
+    daemon.extra += "[flagging]\nlow_confidence = 1\n"
+    made.minute_file(daemon.data, 1, NOON, made.minute_frames(count=75))
+    start(daemon)
+    page.goto(f"http://{daemon.web}/")
+    expect(page.get_by_role("link", name="Why?")).to_have_count(12)
+    page.get_by_role("link", name="Older").click()
+    expect(page.get_by_role("link", name="Why?")).to_have_count(3)
+
+
 def test_old_counts_are_not_offered_as_current(daemon, published):
     def add(number, minute):
         frames = made.minute_frames(minute, serial=made.REAL_SERIAL)

@@ -26,7 +26,7 @@ class Axis(NamedTuple):
 
 def value_axis(largest: float, smallest: float = 0) -> Axis:
     """Between round numbers."""
-    rough = ((largest - smallest) or 1) / 4
+    rough = ((largest - smallest) or 1) / 5
     power = 10.0 ** floor(log10(rough))
     step = next(n * power for n in (1, 2, 5, 10) if n * power >= rough)
     first = floor(smallest / step)

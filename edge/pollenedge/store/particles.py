@@ -31,6 +31,8 @@ class Selection(NamedTuple):
     to_ms: int = 2**62
     limit: int = -1
     """The newest so many; -1 for all."""
+    before: str | None = None
+    """Only those counted before the particle with this id."""
 
 
 class ParticleTable:
@@ -88,6 +90,9 @@ class ParticleTable:
             WHERE (flags = 0) = :samples AND (:label IS NULL OR label = :label)
                 AND (:any_flag = 0 OR flags & :any_flag)
                 AND time_ms >= :from_ms AND time_ms < :to_ms
+                AND rowid < coalesce(
+                    (SELECT rowid FROM particles WHERE id = :before), (:before IS NULL) << 62
+                )
             ORDER BY rowid DESC LIMIT :limit
         ) ORDER BY rowid
         """

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pollenedge.counting.keeping import describe
 from pollenedge.counting.messages import Concentration, Counts
 from pollenedge.daemon.health import STALE_S
+from pollenedge.explain.words import percent
 from pollenedge.outputs import duration, readable
 from pollenedge.pages import render
 from pollenedge.pages.charts import Axis, time_axis, value_axis
@@ -35,8 +36,8 @@ class Chart(NamedTuple):
     simulated: bool
 
 
-def overview_page(history: History, view: View, taxon: str | None) -> str:
-    """`taxon` is the class to chart and to list; without, all pollen."""
+def overview_page(history: History, view: View, taxon: str | None, before: str | None) -> str:
+    """`taxon` is the class to chart and to list. The list goes on after the particle `before`."""
     store, now = view.store, int(time.time())
     hour, booked, classes = (
         view.reporter.last_hour(),
@@ -46,7 +47,9 @@ def overview_page(history: History, view: View, taxon: str | None) -> str:
     taxon = taxon if taxon in classes else None
     newest = booked[1] if booked else now
     charts = [_chart(history, view, taxon, newest, now, *chart) for chart in _CHARTS if booked]
-    kept = list(store.particles.select(Selection(label=taxon, limit=_FLAGGED_SHOWN)))[::-1]
+    selection = Selection(label=taxon, limit=_FLAGGED_SHOWN, before=before)
+    kept = list(store.particles.select(selection))[::-1]
+    taxa = hour.taxa.items() if hour else ()
     age_s = now - newest - MINUTE_S
     marks = [view.health.simulated, *(c.simulated for c in charts), *(k.simulated for k in kept)]
     return render(
@@ -56,9 +59,12 @@ def overview_page(history: History, view: View, taxon: str | None) -> str:
         hour=hour,
         taxon=taxon,
         classes=classes,
-        ranked=sorted(hour.taxa.items(), key=lambda item: -(item[1].per_m3 or 0)) if hour else [],
+        ranked=sorted(taxa, key=lambda item: (not classes[item[0]].pollen, -(item[1].per_m3 or 0))),
         charts=charts,
         flagged=describe(kept),
+        older=kept[-1].id if len(kept) == _FLAGGED_SHOWN else None,
+        is_older=bool(before),
+        percent=percent,
         age=duration(max(age_s, 0)),
         is_stale=bool(hour and age_s > STALE_S and not hour.simulated),
         simulated=any(marks),

@@ -61,8 +61,9 @@ class Site:
             self.application.get(path, callback=self._guarded(answer))
 
     def _overview(self) -> str:
+        taxon, before = map(bottle.request.query.getunicode, ("taxon", "before"))
         with self._one_at_a_time, self._history.open(self._started()) as view:
-            return overview_page(self._history, view, bottle.request.query.getunicode("taxon"))
+            return overview_page(self._history, view, taxon, before)
 
     def _particle(self) -> str:
         query = bottle.request.query
