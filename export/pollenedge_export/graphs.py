@@ -12,6 +12,7 @@ from pollenedge.model.manifest import ATTRIBUTION_FILE, CLASSIFIER_FILE, PATH_FI
 from pollenedge_export.builder import GraphBuilder
 from pollenedge_export.layers import Dropout, EdgePad, Layer, Relu, Reshape, trace
 from pollenedge_export.lowering import lower
+from pollenedge_export.whole_vectors import on_whole_vectors
 from pollenedge_training.networks.base import Network
 
 DROPOUT_PASSES = 21
@@ -72,7 +73,9 @@ def _classifier(network: Network, branches: list[_Branch], head: list[Layer]) ->
     graph, parts = GraphBuilder(), {}
     for branch in branches:
         x = graph.input(branch.name, ("n", *branch.shape))
-        parts[branch.name], _ = trace(graph, branch.front[:-1] + branch.rest[1:], x)
+        for step in on_whole_vectors(branch.front[:-1] + branch.rest[1:]):
+            x = step.forward(graph, x)
+        parts[branch.name] = x
     embedding = graph.op("Concat", *parts.values(), axis=1)
     logits, _ = trace(graph, head, embedding)
     outputs = {

@@ -17,9 +17,11 @@ def is_zero(graph: GraphBuilder, not_negative: str) -> str:
     return graph.op("HardSigmoid", not_negative, alpha=-_STEEP, beta=1.0)
 
 
-class Layer(Protocol):
+class Step(Protocol):
     def forward(self, graph: GraphBuilder, x: str) -> str: ...
 
+
+class Layer(Step, Protocol):
     def backward(self, graph: GraphBuilder, x: str, y: str, gradient: str) -> str:
         """Turn the gradient at the output `y` into that at the input `x`."""
 

@@ -18,7 +18,7 @@ from pollenedge_export.layers import (
     Relu,
     Reshape,
 )
-from pollenedge_export.small_maps import is_small_map, small_map_block
+from pollenedge_export.small_maps import is_small_map, with_small_map
 
 Shape = tuple[int, ...]
 
@@ -85,4 +85,4 @@ def _merge_last(layers: list[Layer]) -> None:
         case [EdgePad() as pad, Convolution(zero_padding=(0, 0)) as conv, MaxPool() as pool] if (
             is_small_map(pad, conv)
         ):
-            layers[-3:] = small_map_block(pad, conv, pool)
+            layers[:] = with_small_map(layers[:-3], pad, conv, pool)

@@ -2,7 +2,9 @@
 
 There, nearly all the work is multiplying channels by weights, once for each tap at each cell.
 Winograd's method needs about a third as many such products: it mixes cells before and after,
-which costs little on a small map. Padding and the pool's choice of cells fold into the mixing.
+which costs little on a small map. Padding folds into the mixing.
+
+Values are kept as (cells, channels, particles), so that each step is one product of matrices.
 """
 
 from dataclasses import dataclass
@@ -13,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pollenedge.arrays import Array
 from pollenedge_export.builder import GraphBuilder
-from pollenedge_export.layers import Convolution, EdgePad, Layer, MaxPool, is_zero
+from pollenedge_export.layers import Convolution, EdgePad, Layer, MaxPool, Relu, is_zero
 
 MAX_CELLS = 32
 MIN_CHANNELS = 32
@@ -26,9 +28,10 @@ MAX_TAPS = 5
 class _Plan(NamedTuple):
     """A convolution along one axis, as `after · ((taps · weights) × (before · values))`."""
 
-    before: Array  # (products, tiles, inputs)
+    before: Array  # (tiles, products, inputs)
     taps: Array  # (products, taps)
-    after: Array  # (outputs, products, tiles)
+    after: Array  # (a tile's outputs, products)
+    tile_of_output: Array
 
 
 def _plan(copies: Array, taps: int, outputs: int) -> _Plan:
@@ -41,81 +44,76 @@ def _plan(copies: Array, taps: int, outputs: int) -> _Plan:
 
     windows = sliding_window_view(copies, products, axis=0)[:outputs:tile]
     distinct, which = np.unique(windows, axis=0, return_inverse=True)  # padding repeats some
-    before = np.einsum("wp,tiw->pti", np.linalg.inv(evaluation(products)), distinct)
-    after = np.einsum("pm,nt->nmpt", evaluation(tile), np.eye(len(distinct))[which.ravel()])
-    return _Plan(before, evaluation(taps), after.reshape(outputs, products, -1))
+    before = np.einsum("wp,tiw->tpi", np.linalg.inv(evaluation(products)), distinct)
+    return _Plan(before, evaluation(taps), evaluation(tile).T, which.ravel().repeat(tile))
 
 
 @dataclass(frozen=True)
 class _CellsFirst:
-    """(n, channels, rows, columns) to (cells, n × channels), or with `undo` the other way."""
+    """(n, channels, rows, columns) to (cells, channels, n), or with `undo` the other way."""
 
     shape: tuple[int, int, int]
     undo: bool = False
 
     def forward(self, graph: GraphBuilder, x: str) -> str:
-        _, rows, columns = self.shape
+        # In two moves, as onnxruntime is quick only where a single axis moves.
+        channels, cells = self.shape[0], self.shape[1] * self.shape[2]
         if self.undo:
-            x = graph.op("Transpose", graph.op("Reshape", x, [rows * columns, -1]))
+            x = graph.op("Transpose", graph.op("Reshape", x, [cells, channels, -1]), perm=[1, 0, 2])
+            x = graph.op("Transpose", graph.op("Reshape", x, [channels * cells, -1]))
             return graph.op("Reshape", x, [-1, *self.shape])
-        return graph.op("Transpose", graph.op("Reshape", x, [-1, rows * columns]))
+        x = graph.op("Transpose", graph.op("Reshape", x, [-1, channels * cells]))
+        return graph.op("Transpose", graph.op("Reshape", x, [channels, cells, -1]), perm=[1, 0, 2])
 
     def backward(self, graph: GraphBuilder, x: str, y: str, gradient: str) -> str:
         return _CellsFirst(self.shape, not self.undo).forward(graph, gradient)
 
 
 @dataclass(frozen=True)
-class _MixCells:
-    matrix: Array  # (cells after, cells before)
+class _Mix:
+    """Multiplies the last of the leading axes by a matrix, or by one for each place before it."""
+
+    matrices: Array
+    leading: tuple[int, ...]
 
     def forward(self, graph: GraphBuilder, x: str) -> str:
-        return graph.op("MatMul", self.matrix, graph.op("Reshape", x, [self.matrix.shape[1], -1]))
+        return graph.op("MatMul", self.matrices, graph.op("Reshape", x, [*self.leading, -1]))
 
     def backward(self, graph: GraphBuilder, x: str, y: str, gradient: str) -> str:
-        return _MixCells(self.matrix.T).forward(graph, gradient)
+        leading = (*self.leading[:-1], self.matrices.shape[-2])
+        gradient = _Mix(self.matrices.swapaxes(-1, -2), leading).forward(graph, gradient)
+        return graph.op("Reshape", gradient, graph.op("Shape", x))
 
 
 @dataclass(frozen=True)
-class _MixChannels:
-    weights: Array  # (products, in, out)
+class _PoolCells:
+    """The largest of each window of cells."""
+
+    windows: Array  # (pooled cells, cells in a window)
+    cells: int
 
     def forward(self, graph: GraphBuilder, x: str) -> str:
-        products, channels, _ = self.weights.shape
-        # A MatMul each, because onnxruntime prepares only two-dimensional weights in advance.
-        parts = graph.op_with_outputs(
-            "Split", products, graph.op("Reshape", x, [-1, channels]), num_outputs=products
-        )
-        results = [graph.op("MatMul", *pair) for pair in zip(parts, self.weights, strict=True)]
-        return graph.op("Concat", *results, axis=0)
+        return graph.op("ReduceMax", self._gathered(graph, x), [1])
 
     def backward(self, graph: GraphBuilder, x: str, y: str, gradient: str) -> str:
-        return _MixChannels(self.weights.swapaxes(1, 2)).forward(graph, gradient)
-
-
-@dataclass(frozen=True)
-class _Largest:
-    """The maximum over so many equal parts, one after the other."""
-
-    parts: int
-
-    def forward(self, graph: GraphBuilder, x: str) -> str:
-        return graph.op("ReduceMax", graph.op("Reshape", x, [self.parts, -1]), [0])
-
-    def backward(self, graph: GraphBuilder, x: str, y: str, gradient: str) -> str:
-        shortfall = graph.op("Sub", y, graph.op("Reshape", x, [self.parts, -1]))
-        wins = is_zero(graph, shortfall)
+        pooled, size = self.windows.shape
+        wins = is_zero(graph, graph.op("Sub", y, self._gathered(graph, x)))
         # Padding makes ties. Subtracting the earlier wins leaves only the first.
-        earlier = np.tri(self.parts, k=-1)
-        first = graph.op("Relu", graph.op("MatMul", np.eye(self.parts) - earlier, wins))
-        return graph.op("Mul", first, graph.op("Reshape", gradient, [1, -1]))
+        first = graph.op("Relu", graph.op("MatMul", np.eye(size) - np.tri(size, k=-1), wins))
+        gradient = graph.op("Mul", first, graph.op("Reshape", gradient, [pooled, 1, -1]))
+        return _Mix(np.eye(self.cells)[:, self.windows.ravel()], (pooled * size,)).forward(graph, gradient)
+
+    def _gathered(self, graph: GraphBuilder, x: str) -> str:
+        return graph.op("Gather", graph.op("Reshape", x, [self.cells, -1]), self.windows)
 
 
 @dataclass(frozen=True)
 class _AddToChannels:
     bias: Array
+    cells: int
 
     def forward(self, graph: GraphBuilder, x: str) -> str:
-        return graph.op("Add", graph.op("Reshape", x, [-1, len(self.bias)]), self.bias)
+        return graph.op("Add", graph.op("Reshape", x, [self.cells, len(self.bias), -1]), self.bias[:, None])
 
     def backward(self, graph: GraphBuilder, x: str, y: str, gradient: str) -> str:
         return gradient
@@ -127,21 +125,33 @@ def is_small_map(pad: EdgePad, convolution: Convolution) -> bool:
     return cells <= MAX_CELLS and channels >= MIN_CHANNELS and max(kernel) <= MAX_TAPS
 
 
-def small_map_block(pad: EdgePad, convolution: Convolution, pool: MaxPool) -> list[Layer]:
+def with_small_map(
+    earlier: list[Layer], pad: EdgePad, convolution: Convolution, pool: MaxPool
+) -> list[Layer]:
+    """Return `earlier` and the block."""
     out, channels, *kernel = convolution.weight.shape
     pooled = [(len(pad.copies(a)) - kernel[a] + 1) // pool.window[a] for a in (0, 1)]
     rows, columns = (_plan(pad.copies(a), kernel[a], pooled[a] * pool.window[a]) for a in (0, 1))
-    before = np.einsum("psy,qtx->pqstyx", rows.before, columns.before)
-    weights = np.einsum("oiyx,py,qx->pqio", convolution.weight, rows.taps, columns.taps)
-    after = np.einsum("yps,xqt->yxpqst", rows.after, columns.after)
-    # Order the outputs by their place in the pool's window first.
-    after = after.reshape(pooled[0], pool.window[0], pooled[1], pool.window[1], -1)
+    before = np.einsum("spy,tqx->stpqyx", rows.before, columns.before)
+    weights = np.einsum("oiyx,py,qx->pqoi", convolution.weight, rows.taps, columns.taps)
+    after, cells = np.kron(rows.after, columns.after), pad.size[0] * pad.size[1]
+    tiles, products = len(rows.before) * len(columns.before), after.shape[1]
+
+    shape = (len(rows.before), len(columns.before), len(rows.after), len(columns.after))
+    y, x = np.indices((len(rows.tile_of_output), len(columns.tile_of_output)))
+    place = rows.tile_of_output[y], columns.tile_of_output[x], y % shape[2], x % shape[3]
+    windows = np.ravel_multi_index(place, shape).reshape(pooled[0], pool.window[0], pooled[1], -1)
+
+    start: list[Layer] = [*earlier, _CellsFirst((channels, *pad.size))]
+    match earlier[-2:]:
+        case [_CellsFirst(undo=True), Relu() as relu]:  # one such block follows another
+            start = [*earlier[:-2], relu]
     return [
-        _CellsFirst((channels, *pad.size)),
-        _MixCells(before.reshape(-1, pad.size[0] * pad.size[1])),
-        _MixChannels(weights.reshape(-1, channels, out)),
-        _MixCells(after.transpose(1, 3, 0, 2, 4).reshape(-1, after.shape[-1])),
-        _Largest(pool.window[0] * pool.window[1]),
-        _AddToChannels(convolution.bias),
+        *start,
+        _Mix(before.reshape(-1, cells), (cells,)),
+        _Mix(weights.reshape(-1, out, channels), (tiles, products, channels)),
+        _Mix(after, (tiles, products)),
+        _PoolCells(windows.swapaxes(1, 2).reshape(pooled[0] * pooled[1], -1), tiles * len(after)),
+        _AddToChannels(convolution.bias, pooled[0] * pooled[1]),
         _CellsFirst((out, pooled[0], pooled[1]), undo=True),
     ]
