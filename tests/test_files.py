@@ -131,7 +131,8 @@ def test_an_unusable_file_is_refused_with_its_name_and_the_cause(tmp_path, name,
 
 
 def test_the_converters_json_gives_the_same_signals_times_and_serial(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_form, "_BLOCK", 1000)  # so that particles straddle blocks
+    for name in ("_BLOCK", "_HEADER_REACH"):  # so that particles straddle blocks
+        monkeypatch.setattr(json_form, name, 1000)
     [read_back] = read_frames(made.json_file(tmp_path / "a.json", FRAMES))
     original = made.batch(*FRAMES).headers
     for field in ("index", "serial", "time_ms", "crc", "rows"):

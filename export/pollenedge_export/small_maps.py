@@ -101,7 +101,9 @@ class _PoolCells:
         # Padding makes ties. Subtracting the earlier wins leaves only the first.
         first = graph.op("Relu", graph.op("MatMul", np.eye(size) - np.tri(size, k=-1), wins))
         gradient = graph.op("Mul", first, graph.op("Reshape", gradient, [pooled, 1, -1]))
-        return _Mix(np.eye(self.cells)[:, self.windows.ravel()], (pooled * size,)).forward(graph, gradient)
+        return _Mix(np.eye(self.cells)[:, self.windows.ravel()], (pooled * size,)).forward(
+            graph, gradient
+        )
 
     def _gathered(self, graph: GraphBuilder, x: str) -> str:
         return graph.op("Gather", graph.op("Reshape", x, [self.cells, -1]), self.windows)
@@ -113,7 +115,9 @@ class _AddToChannels:
     cells: int
 
     def forward(self, graph: GraphBuilder, x: str) -> str:
-        return graph.op("Add", graph.op("Reshape", x, [self.cells, len(self.bias), -1]), self.bias[:, None])
+        return graph.op(
+            "Add", graph.op("Reshape", x, [self.cells, len(self.bias), -1]), self.bias[:, None]
+        )
 
     def backward(self, graph: GraphBuilder, x: str, y: str, gradient: str) -> str:
         return gradient

@@ -22,7 +22,7 @@ def clipped_bands(lifetimes: Array) -> Array:
 
 def repair_clipped(lifetimes: Array, clipped: Array) -> tuple[Array, Array]:
     """Return repaired lifetimes, and which particles are clipped too near an end to repair."""
-    repaired = lifetimes.copy()
+    repaired = lifetimes.astype(np.float64)
     beyond_repair = np.zeros(len(lifetimes), bool)
     where = np.argwhere(clipped)
     at_level = lifetimes[clipped] == LIFETIME_CLIP
@@ -32,12 +32,13 @@ def repair_clipped(lifetimes: Array, clipped: Array) -> tuple[Array, Array]:
         if first < _EARLIEST or last > _LATEST:
             beyond_repair[particle] = True
             continue
-        rise = _rise_matrix(first, last) @ samples[: first + 1]
-        fall = _fall_matrix(first, last) @ samples[last:]
-        meet = np.abs(rise - fall).argmin()
-        # Rounding first keeps a whole number from being truncated to the one below.
-        samples[first : last + 1] = np.concatenate([rise[:meet], fall[meet:]]).round(6)
-    return repaired, beyond_repair
+        rise = _rise_matrix(first, last).dot(samples[: first + 1])
+        fall = _fall_matrix(first, last).dot(samples[last:])
+        meet = abs(rise - fall).argmin()
+        fall[:meet] = rise[:meet]
+        samples[first : last + 1] = fall
+    # Rounding first keeps a whole number from being truncated to the one below.
+    return repaired.round(6).astype(np.int64), beyond_repair
 
 
 @cache

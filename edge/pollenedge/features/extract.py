@@ -73,7 +73,7 @@ def extract_features(frames: Frames, recipe: Recipe) -> Features:
         inputs = _whole_fluorescence(spectra, lifetimes, failures)
     else:
         failures["scattering_too_long"] = frames.headers["rows"][strong] >= recipe.too_many_rows
-        if recipe.repair_clipped_lifetime:
+        if recipe.repair_clipped_lifetime and clipped.any():
             lifetimes, failures["lifetime_clipped_at_edge"] = repair_clipped(lifetimes, clipped)
         inputs = _cropped_fluorescence(spectra, lifetimes, recipe, failures)
     inputs |= {"scattering": images, "size": sizes[:, None]}

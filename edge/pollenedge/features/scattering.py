@@ -9,7 +9,7 @@ from pollenedge.frames.layout import ANGLES
 
 KEPT_ANGLES = slice(2, 22)
 STEPS = 120
-_CHUNK = 16  # particles whose intermediate arrays fit in the processor's cache
+_CHUNK = 12  # particles whose intermediate arrays fit in the processor's cache
 
 
 def size_um(image_sums: Array) -> Array:
@@ -25,20 +25,23 @@ def scattering_features(frames: Frames, which: Array, *, whole: bool) -> tuple[A
     sums = np.empty(len(which))
     for start in range(0, len(which), _CHUNK):
         part = slice(start, start + _CHUNK)
-        windows, sums[part] = _centred_windows(frames, which[part], angles)
-        images[part] = (windows if whole else smooth(windows)).transpose(0, 2, 1)
+        windows, sums[part] = _centred_windows(frames, which[part])
+        images[part] = (windows if whole else smooth(windows))[:, :, angles].transpose(0, 2, 1)
     return images, sums
 
 
-def _centred_windows(frames: Frames, which: Array, angles: slice) -> tuple[Array, Array]:
+def _centred_windows(frames: Frames, which: Array) -> tuple[Array, Array]:
+    """Square roots, (n, 120 steps, 24 angles), and the sums."""
     words, owner, step = frames.image_rows(which)
-    rows = words.astype(np.float64)
-    row_sums = rows.sum(axis=1)
+    rows = words.astype(np.float64)  # which holds their sums exactly
+    row_sums = np.einsum("ij->i", rows)
     sums = np.bincount(owner, row_sums, len(which))
     moments = np.bincount(owner, row_sums * step, len(which))
     centres = (moments // np.maximum(sums, 1)).astype(np.int64)
-    place = step - centres[owner] + STEPS // 2
-    inside = (place >= 0) & (place < STEPS)
-    windows = np.zeros((len(which), STEPS, angles.stop - angles.start))
-    windows[owner[inside], place[inside]] = np.sqrt(rows[inside, angles])
-    return windows, sums
+    roots = np.empty((len(rows) + 1, ANGLES), np.float32)
+    roots[:-1], roots[-1] = rows, 0  # the last row stands for all outside an image
+    np.sqrt(roots, out=roots)
+    lengths = frames.headers["rows"][which, None]
+    steps = centres[:, None] + np.arange(-STEPS // 2, STEPS // 2)
+    firsts = lengths.cumsum(axis=0) - lengths
+    return roots.take(np.where((steps >= 0) & (steps < lengths), firsts + steps, -1), axis=0), sums

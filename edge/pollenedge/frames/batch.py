@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike
 
 from pollenedge.arrays import Array
@@ -119,8 +118,8 @@ class Frames:
 
     def _gather(self, starts: Array, width: int) -> Array:
         # Indexing a view of overlapping windows copies whole rows, not word by word.
-        words = np.frombuffer(self.wire, np.uint32)
-        windows = as_strided(words, (max(len(words) - width + 1, 0), width), (4, 4))
+        count = max(len(self.wire) // 4 - width + 1, 0)
+        windows = np.ndarray((count, width), np.uint32, self.wire, strides=(4, 4))
         gathered: Array = windows[starts]
         return gathered
 

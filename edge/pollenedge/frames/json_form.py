@@ -3,11 +3,10 @@
 import codecs
 import io
 import re
-from array import array
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
@@ -15,32 +14,17 @@ import numpy as np
 from pollenedge.errors import FileError
 from pollenedge.frames import layout
 from pollenedge.frames.batch import BATCH_FRAMES, HEADERS, NO_COUNTER, Damage, Frames
+from pollenedge.frames.json_particle import Particle, ParticleDecoder
 from pollenedge.frames.writer import encode_frame
 
 MAX_PARTICLE_BYTES = 16 * 2**20
 MAX_BAD_PARTICLES = 10_000
-_BLOCK = 2**20
+_BLOCK = 2**18
+_HEADER_REACH = 2**20
 
 _LIST_START = re.compile(rb'\A\s*\[|"Data"\s*:\s*\[')
 _SERIAL = re.compile(rb'"Serial"\s*:\s*"?(\d{1,10})')
-_FLUORESCENCE = re.compile(rb'"(spectr|life)[^"]{0,20}"\s*:\s*\[', re.IGNORECASE)
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)\.?(\d*)(Z|[+-]\d\d:?\d\d)?")
-
-_Signal = Annotated[list[int], msgspec.Meta(min_length=256, max_length=256)]
-
-
-class _Scattering(msgspec.Struct, rename="pascal"):
-    image: list[int]
-
-
-class _Particle(msgspec.Struct, rename="pascal"):
-    timestamp: str
-    scattering: _Scattering | list[int]
-    spectrometer: _Signal | None = None
-    lifetime: _Signal | None = None
-
-
-_decoder = msgspec.json.Decoder(_Particle, strict=False)  # so that 12.0 counts as 12
 
 
 class _BrokenListError(Exception):
@@ -49,11 +33,11 @@ class _BrokenListError(Exception):
 
 def parse_json(path: Path, file: BinaryIO, zone: tzinfo) -> Iterator[Frames]:
     """Yield the particles of `file` in batches. Times that name no zone are in `zone`."""
-    head = file.read(_BLOCK).removeprefix(codecs.BOM_UTF8)
+    head = file.read(_HEADER_REACH).removeprefix(codecs.BOM_UTF8)
     list_start = _LIST_START.search(head)
     if not list_start:
         raise FileError(path, 'not Rapid-E JSON: expected a list or a "Data" list, in UTF-8')
-    serial = _find_serial(head, file)
+    serial, decoder = _find_serial(head, file), ParticleDecoder()
     wire: list[bytes] = []
     headers: list[tuple[int, ...]] = []
     damage: list[Damage] = []
@@ -61,7 +45,7 @@ def parse_json(path: Path, file: BinaryIO, zone: tzinfo) -> Iterator[Frames]:
     try:
         for text in _split_objects(head[list_start.end() :], file):
             try:
-                frame, fields = _to_frame(text, serial, zone)
+                frame, fields = _to_frame(decoder.decode(text), serial, zone)
             except (msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
                 damage.append(Damage(f"particle {index}", str(error), 1))
                 if (bad := bad + 1) == MAX_BAD_PARTICLES:
@@ -95,8 +79,8 @@ def parse_timestamp(text: str, zone: tzinfo) -> int:
 def _find_serial(head: bytes, file: BinaryIO) -> int:
     """The header's serial, or 0. The converter sorts its keys, which puts the header last."""
     resume = file.tell()
-    file.seek(max(resume, file.seek(0, io.SEEK_END) - _BLOCK))
-    match = _SERIAL.search(head + file.read(_BLOCK))
+    file.seek(max(resume, file.seek(0, io.SEEK_END) - _HEADER_REACH))
+    match = _SERIAL.search(head + file.read(_HEADER_REACH))
     file.seek(resume)
     return int(match[1]) if match and int(match[1]) < 2**32 else 0
 
@@ -118,7 +102,7 @@ def _split_objects(text: bytes, file: BinaryIO) -> Iterator[bytes]:
             continue
         if len(text) - position > MAX_PARTICLE_BYTES:
             raise _BrokenListError(f"it is over the limit of {MAX_PARTICLE_BYTES >> 20} MiB")
-        more = file.read(_BLOCK)
+        more = file.read(max(_BLOCK, len(text) - position))
         if not more:
             raise _BrokenListError("the JSON is cut short")
         text, position = text[position:] + more, 0
@@ -127,31 +111,24 @@ def _split_objects(text: bytes, file: BinaryIO) -> Iterator[bytes]:
 def _object_end(text: bytes, start: int) -> int:
     depth, position = 0, start
     while (close := text.find(b"}", position)) >= 0:
-        depth += text.count(b"{", position, close) - 1
-        position = close + 1
+        while (position := text.find(b"{", position, close) + 1) > 0:  # quicker than counting
+            depth += 1
+        depth, position = depth - 1, close + 1
         if depth == 0:
             return position
     return -1
 
 
-def _to_frame(text: bytes, serial: int, zone: tzinfo) -> tuple[bytes, tuple[int, ...]]:
-    # The converter's derived Size and TimeAsymmetry can be non-finite, which is not JSON.
-    if b"N" in text or b"y" in text:  # one byte is much quicker to find than a word
-        for word in (b"NaN", b"-Infinity", b"Infinity"):
-            text = text.replace(word, b"null")
-    particle = _decoder.decode(text)
-    image = particle.scattering
-    if isinstance(image, _Scattering):
-        image = image.image
-    rows, left_over = divmod(len(image), layout.ANGLES)
-    if left_over or rows > layout.MAX_ROWS:
-        raise ValueError(f"{len(image)} scattering values are not up to {layout.MAX_ROWS} × 24")
-    fluorescence = None
-    if particle.spectrometer and particle.lifetime:
-        fluorescence = array("i", particle.spectrometer), array("h", particle.lifetime)
-    elif _FLUORESCENCE.search(text):  # or a misspelt key would turn pollen into a measured zero
-        raise ValueError('its fluorescence needs both "Spectrometer" and "Lifetime", spelt so')
-    time_ms = parse_timestamp(particle.timestamp, zone)
-    frame = encode_frame(serial, time_ms, 0, array("I", image), fluorescence)
+def _to_frame(particle: Particle, serial: int, zone: tzinfo) -> tuple[bytes, tuple[int, ...]]:
+    timestamp, image, fluorescence = particle
+    time_ms = parse_timestamp(timestamp, zone)
+    frame = encode_frame(serial, time_ms, 0, image, fluorescence)
     crc, _ = layout.FOOTER.unpack_from(frame, len(frame) - layout.FOOTER.size)
-    return frame, (serial, time_ms, NO_COUNTER, crc, rows, fluorescence is not None)
+    return frame, (
+        serial,
+        time_ms,
+        NO_COUNTER,
+        crc,
+        len(image) // layout.ANGLES,
+        bool(fluorescence),
+    )

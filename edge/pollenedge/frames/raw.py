@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from deflate import crc32
@@ -13,11 +14,14 @@ from pollenedge.frames.batch import BATCH_FRAMES, HEADERS, Damage, Frames, frame
 MAX_FALSE_STARTS = 20_000
 """Bounds the time spent on a file full of start marks that begin no good frame."""
 
-# Both headers in one read. Even a frame without the second is long enough for it.
-_HEADERS = struct.Struct(layout.HEADER.format + layout.FLUORESCENCE_HEADER.format[1:])
+# Only what has to be checked frame by frame: the marks and lengths, and the milliseconds.
+# Even a frame without fluorescence is long enough for all of them.
+_CHECKED = struct.Struct(">4sI8xII12xI4xI20xI28xI")
 _FOOTER = layout.FOOTER.size
+_FLUORESCENCE_WORDS = layout.SPECTRUM_WORDS, layout.LIFETIME_WORDS
 
-Fields = tuple[int, int, int, int, int, int]  # HEADERS without the index
+# Places in 32-bit words: of the serial, seconds, milliseconds, modules, counter and image length.
+_HEADER_WORDS = np.array([2, 3, 4, 5, 10, 11])
 
 
 class _BadFrameError(Exception):
@@ -27,65 +31,67 @@ class _BadFrameError(Exception):
 def parse_frames(data: bytes | bytearray) -> Iterator[Frames]:
     """Yield the good frames of `data` in batches, with the damage found between them."""
     view = memoryview(data)
-    headers: list[tuple[int, ...]] = []
-    stretches: list[memoryview] = []  # of good frames
+    runs: list[_Run] = []
     damage: list[Damage] = []
-    position = stretch_start = index = false_starts = 0
-    previous: Fields | None = None
-
-    def batch() -> Frames:
-        pieces = [*stretches, view[stretch_start:position]]
-        wire = b"".join(pieces) if stretches else pieces[0]
-        return Frames(wire, np.array(headers, HEADERS), tuple(damage))
-
+    position = index = false_starts = 0
+    room, previous = BATCH_FRAMES, None
     while position < len(data):
-        try:
-            previous, position = _check_frame(view, position)
-        except _BadFrameError as error:
-            resume, following, tried = _next_good(data, position, MAX_FALSE_STARTS - false_starts)
+        edges, cause = _follow_frames(view, position, room)
+        if count := len(edges) - 1:
+            runs.append(_Run(edges, index))
+            previous, position, index, room = edges[-2], edges[-1], index + count, room - count
+        if cause:
+            resume, tried = _next_good(data, position, MAX_FALSE_STARTS - false_starts)
             false_starts += tried
             typical_size = position // index if index else None
-            lost = _lost_frames(resume - position, tried, typical_size, previous, following)
-            cut_short = following is None and not data.endswith(layout.END_MAGIC)
-            damage.append(Damage(f"byte {position}", str(error), lost, cut_short))
-            stretches.append(view[stretch_start:position])
-            position = stretch_start = resume
-            index += lost
-            continue
-        headers.append((index, *previous))
-        index += 1
-        if len(headers) == BATCH_FRAMES:
-            yield batch()
-            headers, stretches, damage, stretch_start = [], [], [], position
-    if headers or damage:
-        yield batch()
+            lost = _lost_frames(view, previous, position, resume, tried, typical_size)
+            cut_short = resume == len(data) and not data.endswith(layout.END_MAGIC)
+            damage.append(Damage(f"byte {position}", cause, lost, cut_short))
+            position, index = resume, index + lost
+        if not room or position == len(data):
+            yield _batch(view, runs, damage)
+            runs, damage, room = [], [], BATCH_FRAMES
 
 
-def _check_frame(view: memoryview, start: int) -> tuple[Fields, int]:
-    """Return the header fields and the end of the frame at `start`."""
+class _Run(NamedTuple):
+    """Good frames, back to back."""
+
+    edges: list[int]
+    first_index: int
+
+
+def _follow_frames(view: memoryview, start: int, most: int) -> tuple[list[int], str | None]:
+    """Return the edges of the good frames from `start` on, and what is wrong with the next."""
+    edges, read_header, read_footer = [start], _CHECKED.unpack_from, layout.FOOTER.unpack_from
+    size = len(view)
     try:
-        fields = _HEADERS.unpack_from(view, start)
-        magic, version, serial, seconds, ms, modules, words, _, counter, image_words = fields[:10]
-        rows, fluorescent, signals, footer = _geometry(magic, version, modules, words, image_words)
-        crc, magic = layout.FOOTER.unpack_from(view, start + footer)
+        for _ in range(most):
+            if start == size:
+                break
+            magic, version, ms, modules, words, image, spectrum, lifetime = read_header(view, start)
+            fluorescent, signals, footer = _geometry(magic, version, modules, words, image)
+            crc, magic = read_footer(view, start + footer)
+            if ms > 1000:
+                return edges, f"the time has {ms} milliseconds"
+            if fluorescent and (spectrum, lifetime) != _FLUORESCENCE_WORDS:
+                return edges, "wrong fluorescence lengths"
+            if magic != layout.END_MAGIC:
+                return edges, "no frame end mark"
+            if crc != crc32(view[start + signals : start + footer]):
+                return edges, "CRC mismatch"
+            edges.append(start := start + footer + _FOOTER)
     except struct.error:
-        raise _BadFrameError("the data ends inside a frame") from None
-    if ms > 1000:
-        raise _BadFrameError(f"the time has {ms} milliseconds")
-    if fluorescent and fields[10::3] != (layout.SPECTRUM_WORDS, layout.LIFETIME_WORDS):
-        raise _BadFrameError("wrong fluorescence lengths")
-    if magic != layout.END_MAGIC:
-        raise _BadFrameError("no frame end mark")
-    if crc != crc32(view[start + signals : start + footer]):
-        raise _BadFrameError("CRC mismatch")
-    return (serial, seconds * 1000 + ms, counter, crc, rows, fluorescent), start + footer + _FOOTER
+        return edges, "the data ends inside a frame"
+    except _BadFrameError as error:
+        return edges, str(error)
+    return edges, None
 
 
 @lru_cache(maxsize=2048)  # frames come in few lengths
 def _geometry(
     magic: bytes, version: int, modules: int, words: int, image_words: int
-) -> tuple[int, int, int, int]:
-    """Return the rows, whether there is fluorescence, and where the signals and footer start."""
+) -> tuple[bool, int, int]:
+    """Return whether there is fluorescence, and where the signals and the footer start."""
     if magic != layout.START_MAGIC:
         raise _BadFrameError("no frame start mark")
     if version != layout.FORMAT_VERSION:
@@ -95,37 +101,58 @@ def _geometry(
         raise _BadFrameError("the scattering lengths disagree")
     if rows > layout.MAX_ROWS:
         raise _BadFrameError(f"the frame claims {rows} rows; the limit is {layout.MAX_ROWS}")
-    fluorescent = int(modules == layout.MODULES_WITH_FLUORESCENCE)
-    return rows, fluorescent, header_size(fluorescent), frame_size(rows, fluorescent) - _FOOTER
+    fluorescent = modules == layout.MODULES_WITH_FLUORESCENCE
+    return fluorescent, header_size(int(fluorescent)), frame_size(rows, int(fluorescent)) - _FOOTER
 
 
-def _next_good(
-    data: bytes | bytearray, damaged: int, max_tries: int
-) -> tuple[int, Fields | None, int]:
-    """Return where the next good frame starts, its fields, and the false starts on the way."""
+def _batch(view: memoryview, runs: list[_Run], damage: list[Damage]) -> Frames:
+    if not runs:
+        return Frames(b"", np.empty(0, HEADERS), tuple(damage))
+    pieces = [view[edges[0] : edges[-1]] for edges, _ in runs]
+    wire = b"".join(pieces) if pieces[1:] else pieces[0]
+    ends, indexes, length = [], [], 0
+    for edges, first in runs:
+        ends.append(np.array(edges[1:]) + (length - edges[0]))
+        indexes.append(np.arange(first, first + len(edges) - 1))
+        length += edges[-1] - edges[0]
+    bounds, words = np.concatenate([[0], *ends]) >> 2, np.frombuffer(wire, ">u4")
+    serial, seconds, ms, modules, counter, image = words[
+        _HEADER_WORDS[:, None] + bounds[:-1]
+    ].astype(np.int64)
+    headers = np.empty(len(serial), HEADERS)
+    headers["index"], headers["serial"] = np.concatenate(indexes), serial
+    headers["time_ms"], headers["counter"] = seconds * 1000 + ms, counter & 0xFFFF
+    headers["crc"], headers["rows"] = words[bounds[1:] - _FOOTER // 4], image // layout.ANGLES
+    headers["fluorescent"] = modules == layout.MODULES_WITH_FLUORESCENCE
+    return Frames(wire, headers, tuple(damage))
+
+
+def _next_good(data: bytes | bytearray, damaged: int, max_tries: int) -> tuple[int, int]:
+    """Return where the next good frame starts, or the data ends, and the false starts before."""
     view, position, tried = memoryview(data), damaged, 0
     while tried < max_tries and (position := data.find(layout.START_MAGIC, position + 1)) >= 0:
-        try:
-            return position, _check_frame(view, position)[0], tried
-        except _BadFrameError:
-            tried += 1
-    return len(data), None, tried
+        if _follow_frames(view, position, 1)[1] is None:
+            return position, tried
+        tried += 1
+    return len(data), tried
 
 
 def _lost_frames(
-    size: int,
+    view: memoryview,
+    previous: int | None,
+    damaged: int,
+    resume: int,
     false_starts: int,
     typical_size: int | None,
-    before: Fields | None,
-    after: Fields | None,
 ) -> int:
-    """Count the frames in `size` damaged bytes: by the detection counter, or else by estimate."""
-    if before and after:
-        missing = (after[2] - before[2] - 1) % layout.COUNTER_WRAP
-        if missing <= layout.FRAMES_PER_MINUTE_CAP:
-            return missing
-    if after and not typical_size:
-        typical_size = frame_size(after[4], after[5])
+    """Count the frames from `damaged` to `resume`: by the detection counter, or by estimate."""
+    if resume < len(view):
+        if previous is not None:
+            before, after = (layout.HEADER.unpack_from(view, at)[-2] for at in (previous, resume))
+            missing: int = (after - before - 1) % layout.COUNTER_WRAP
+            if missing <= layout.FRAMES_PER_MINUTE_CAP:
+                return missing
+        typical_size = typical_size or _follow_frames(view, resume, 1)[0][1] - resume
     # Frames differ in length, so size tells only where it is several frames' worth.
-    by_size = size // typical_size if typical_size else 0
+    by_size = (resume - damaged) // typical_size if typical_size else 0
     return max(1 + false_starts, by_size if by_size > 3 else 0)

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from pollenedge.frames import layout
 
+_NO_THRESHOLDS = np.zeros(layout.ANGLES, ">u4")
+
 
 def encode_frame(
     serial: int,
@@ -16,7 +18,7 @@ def encode_frame(
     counter: int,
     image: ArrayLike,
     fluorescence: tuple[ArrayLike, ArrayLike] | None,
-    thresholds: ArrayLike = (0,) * layout.ANGLES,
+    thresholds: ArrayLike = _NO_THRESHOLDS,
 ) -> bytes:
     """Encode one frame. `fluorescence` is the spectrum and the lifetime, in wire order."""
     counter %= layout.COUNTER_WRAP

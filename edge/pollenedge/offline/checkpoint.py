@@ -20,7 +20,7 @@ import msgspec
 from pollenedge.locks import sole_use
 from pollenedge.offline.inputs import InputFile, input_files
 from pollenedge.offline.work import Task
-from pollenedge.outputs import is_written_in_place, open_output
+from pollenedge.outputs import open_output
 from pollenedge.store import STORE_FILE, Store
 
 _TABLE_FILE = "particles.part"
@@ -77,17 +77,16 @@ def open_checkpoint(
     task: Task,
     paths: list[Path],
     particles: Path | None,
-    counts: Path | None,
+    anchor: Path | None,
     tell: Callable[[str], None],
 ) -> Iterator[Checkpoint]:
-    """On success, the particles table gets its name."""
+    """Its folder is beside `anchor`; without one, nothing is kept."""
 
     def start(store: Store) -> Checkpoint:
         return Checkpoint(store, input_files(paths), hashlib.sha256(ascii(task).encode()))
 
-    anchor = particles or counts
     with ExitStack() as stack:
-        if anchor is None or is_written_in_place(anchor):  # a pipe cannot be taken up again
+        if anchor is None:
             checkpoint = start(stack.enter_context(closing(Store(None))))
             checkpoint.is_kept = False
             if particles:

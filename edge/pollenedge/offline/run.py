@@ -13,12 +13,12 @@ from pollenedge.counting.messages import Counts
 from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.exports.counts_table import write_counts
 from pollenedge.offline.checkpoint import Tally, open_checkpoint
-from pollenedge.offline.inputs import Portion, count_files, portions
+from pollenedge.offline.inputs import Portion, count_files, input_files, portions
 from pollenedge.offline.job import ClassifyJob
 from pollenedge.offline.particles_table import ParticlesTable
 from pollenedge.offline.work import Task, read_portion
 from pollenedge.offline.workers import Results, on_cluster, on_local_cores
-from pollenedge.outputs import open_output
+from pollenedge.outputs import is_written_in_place, open_output
 from pollenedge.pipeline import Pipeline
 from pollenedge.terminal import progress_bar
 
@@ -41,12 +41,14 @@ def classify_files(
     if not (total := count_files(paths)):
         raise FileError(paths[0], "it holds no .zip, .raw or .json files")
     task = Task.of(pipeline, particles=bool(options.particles), probabilities=options.probabilities)
+    anchor = options.particles or options.counts
+    is_short = not any(islice(portions(input_files(paths)), 1, None))
+    if is_short or (anchor and is_written_in_place(anchor)):  # a pipe cannot be taken up again
+        anchor = None
     with progress_bar() as progress:
         tell = progress.console.print
         try:
-            with open_checkpoint(
-                task, paths, options.particles, options.counts, tell
-            ) as checkpoint:
+            with open_checkpoint(task, paths, options.particles, anchor, tell) as checkpoint:
                 done = checkpoint.tally.read + checkpoint.tally.unreadable
                 if checkpoint.table and not done:
                     table = ParticlesTable(pipeline.bundle, probabilities=options.probabilities)

@@ -1,0 +1,71 @@
+"""The files that the benchmarks read. No seed or instrument here is used anywhere else."""
+
+import json
+import struct
+from pathlib import Path
+
+from pollenedge.frames.files import read_frames
+from pollenedge.frames.names import minute_file_path
+from pollenedge.frames.writer import write_zip
+from pollenedge.simulator.instrument import Simulator
+from pollenedge.terminal import progress_bar
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+CHECKPOINT = DATA / "published-model" / "novi-sad-26.pth"
+NOVI_SAD = DATA / "instrument" / "D_000001996_201804140000.zip"
+MADE_UP = DATA / "expected" / "D_000000001_201904141200.zip"
+NOON = 1_555_243_200
+
+_SECONDS_AT = 12  # in a frame's header, which its CRC does not cover
+
+
+def simulated(folder, minutes, first=0, **rates):
+    simulator = Simulator(seed=7311, instrument=17)
+    for number in range(first, first + minutes):
+        path = folder / minute_file_path(number, NOON + 60 * number)
+        write_zip(path, simulator.air(NOON + 60 * number, **rates))
+    return folder
+
+
+def at_the_cap(folder, minutes, first=0):
+    """4,800 particles in 43 MB, every one of them accepted."""
+    return repeated(folder, _accepted_frames(MADE_UP), minutes, first, 4800)
+
+
+def repeated(folder, frames, minutes, first=0, per_minute=None):
+    """The same frames at other times, so that each minute counts anew."""
+    count = per_minute or len(frames)
+    with progress_bar() as progress:
+        for number in progress.track(range(first, first + minutes), description=folder.name):
+            content, start = bytearray(), NOON + 60 * number
+            for place in range(count):
+                content += frames[(number * count + place) % len(frames)]
+                at = len(content) - len(frames[(number * count + place) % len(frames)])
+                time = divmod(1000 * start + place * 60_000 // count, 1000)
+                struct.pack_into(">II", content, at + _SECONDS_AT, *time)
+            write_zip(folder / minute_file_path(number, start), content)
+    return folder
+
+
+def frames_of(path):
+    return [batch.frame_bytes(i) for batch in read_frames(path) for i in range(len(batch))]
+
+
+def _accepted_frames(path):
+    rows = (DATA / "expected" / "made-up.csv").read_text().splitlines()[1:]
+    return [frame for frame, row in zip(frames_of(path), rows, strict=True) if ",1," in row]
+
+
+def json_set(path, copies, **layout):
+    [frames] = read_frames(MADE_UP)
+    particles = [
+        {
+            "Timestamp": f"2019-04-14 12:{i // 60:02}:{i % 60:02}.76",
+            "Scattering": {"Image": frames.image_rows([i])[0].ravel().tolist()},
+            "Spectrometer": frames.spectra([i]).ravel().tolist(),
+            "Lifetime": frames.lifetimes([i]).ravel().tolist(),
+        }
+        for i in range(len(frames))
+    ]
+    path.write_text(json.dumps({"Header": {}, "Data": particles * copies}, **layout))
+    return path
