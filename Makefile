@@ -21,10 +21,10 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 bench: $(VENV)/.dev
-	$(BIN)/python benchmarks/bench.py $(ARGS)
+	PYTHONPATH=tests $(BIN)/python benchmarks/bench.py $(ARGS)
 
 soak: $(VENV)/.dev
-	$(BIN)/python benchmarks/soak.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/soak.py
 
 fuzz: $(VENV)/.dev
 	$(BIN)/pip install atheris

@@ -1,4 +1,4 @@
-"""Timing, inputs, and the baselines that every figure is a ratio of."""
+"""Timing, and the baselines that every figure is a ratio of."""
 
 import os
 import statistics
@@ -6,20 +6,13 @@ import time
 import warnings
 import zipfile
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 
 import torch
 
 from pollenedge.features.extract import extract_features
 from pollenedge.frames.files import read_frames
+from pollenedge.frames.folders import walk_files
 from pollenedge.model.runtime import Graph
-from pollenedge.simulator.instrument import Simulator
-
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-CHECKPOINT = DATA / "published-model" / "novi-sad-26.pth"
-NOVI_SAD = DATA / "instrument" / "D_000001996_201804140000.zip"
-MADE_UP = DATA / "expected" / "D_000000001_201904141200.zip"
-NOON = 1_555_243_200
 
 
 @contextmanager
@@ -44,24 +37,18 @@ def ready(job):
     return lambda: nullcontext(job)
 
 
-def race(*set_ups, for_s=3.0):
+def race(*set_ups, for_s=3.0, rounds=4):
     """Each job's median time. They take turns, so that a slow spell of the machine hits all.
 
     A set-up returns a context manager that gives the job, and is not timed.
     """
     times = [[] for _ in set_ups]
     deadline = time.perf_counter() + for_s
-    while len(times[0]) < 4 or time.perf_counter() < deadline:
+    while len(times[0]) < rounds or time.perf_counter() < deadline:
         for set_up, taken in zip(set_ups, times, strict=True):
             with set_up() as job:
                 taken.append(seconds(job))
     return [statistics.median(taken[1:]) for taken in times]
-
-
-def simulated(folder, minutes, **rates):
-    simulator = Simulator(seed=7, instrument=3)
-    starts = range(NOON, NOON + 60 * minutes, 60)
-    return [simulator.write(folder, start, simulator.air(start, **rates)) for start in starts]
 
 
 def straight_export(network, inputs, scratch):
@@ -81,12 +68,12 @@ def straight_export(network, inputs, scratch):
 
 def accepted_inputs(path, recipe):
     batches = (extract_features(frames, recipe).inputs for frames in read_frames(path))
-    return [inputs for inputs in batches if len(inputs["size"])]
+    return [inputs for inputs in batches if len(inputs["spectrum"])]
 
 
-def plain_path(paths, recipe, straight):
+def plain_path(folder, recipe, straight):
     """zipfile's read of the files, and the straight export on their accepted particles."""
-    prepared = [(path, accepted_inputs(path, recipe)) for path in paths]
+    prepared = [(path, accepted_inputs(path, recipe)) for path in walk_files(folder)]
 
     def run():
         for path, batches in prepared:
@@ -98,10 +85,21 @@ def plain_path(paths, recipe, straight):
     return ready(run)
 
 
-def print_row(what, ours_s, baseline=None, baseline_s=None):
-    beside = (
-        f"  {baseline:<16}{baseline_s * 1e3:>8.1f} ms{ours_s / baseline_s:>7.2f}"
-        if baseline
-        else ""
+def print_heading(text):
+    print(f"\n{text:<58}{'ours':>12}  {'baseline':<30}{'ratio':>6}  target", flush=True)
+
+
+def print_ratio(what, ours_s, baseline, baseline_s, at_most=None):
+    ratio = ours_s / baseline_s
+    beside = f"  {baseline:<18}{baseline_s * 1e3:>9.1f} ms{ratio:>6.2f}"
+    print(
+        f"{what:<58}{ours_s * 1e3:>9.1f} ms{beside}{_verdict(round(ratio, 2), at_most)}", flush=True
     )
-    print(f"{what:<60}{ours_s * 1e3:>8.1f} ms{beside}", flush=True)
+
+
+def print_figure(what, value, unit, at_most=None):
+    print(f"{what:<58}{value:>9.1f} {unit:<40}{_verdict(value, at_most)}", flush=True)
+
+
+def _verdict(value, at_most):
+    return "" if at_most is None else f"  {at_most:.3g}" + " MISSED" * (value > at_most)

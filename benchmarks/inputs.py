@@ -1,9 +1,11 @@
-"""The files that the benchmarks read. No seed or instrument here is used anywhere else."""
+"""The files that the benchmarks read."""
 
 import json
 import struct
 from pathlib import Path
 
+from pollenedge.features.extract import ACCEPTED, extract_features
+from pollenedge.features.recipe import PUBLISHED_RECIPE
 from pollenedge.frames.files import read_frames
 from pollenedge.frames.names import minute_file_path
 from pollenedge.frames.writer import write_zip
@@ -17,33 +19,34 @@ MADE_UP = DATA / "expected" / "D_000000001_201904141200.zip"
 NOON = 1_555_243_200
 
 _SECONDS_AT = 12  # in a frame's header, which its CRC does not cover
+_LEVEL = 6  # the usual one of zip programs
 
 
 def simulated(folder, minutes, first=0, **rates):
     simulator = Simulator(seed=7311, instrument=17)
     for number in range(first, first + minutes):
         path = folder / minute_file_path(number, NOON + 60 * number)
-        write_zip(path, simulator.air(NOON + 60 * number, **rates))
+        write_zip(path, simulator.air(NOON + 60 * number, **rates), _LEVEL)
     return folder
 
 
 def at_the_cap(folder, minutes, first=0):
     """4,800 particles in 43 MB, every one of them accepted."""
-    return repeated(folder, _accepted_frames(MADE_UP), minutes, first, 4800)
+    return repeated(folder, _accepted_frames(MADE_UP), minutes, first, 4800, level=1)
 
 
-def repeated(folder, frames, minutes, first=0, per_minute=None):
+def repeated(folder, frames, minutes, first=0, per_minute=None, level=_LEVEL):
     """The same frames at other times, so that each minute counts anew."""
     count = per_minute or len(frames)
     with progress_bar() as progress:
         for number in progress.track(range(first, first + minutes), description=folder.name):
             content, start = bytearray(), NOON + 60 * number
             for place in range(count):
+                at = len(content)
                 content += frames[(number * count + place) % len(frames)]
-                at = len(content) - len(frames[(number * count + place) % len(frames)])
                 time = divmod(1000 * start + place * 60_000 // count, 1000)
                 struct.pack_into(">II", content, at + _SECONDS_AT, *time)
-            write_zip(folder / minute_file_path(number, start), content)
+            write_zip(folder / minute_file_path(number, start), content, level)
     return folder
 
 
@@ -52,8 +55,9 @@ def frames_of(path):
 
 
 def _accepted_frames(path):
-    rows = (DATA / "expected" / "made-up.csv").read_text().splitlines()[1:]
-    return [frame for frame, row in zip(frames_of(path), rows, strict=True) if ",1," in row]
+    [batch] = read_frames(path)
+    accepted = extract_features(batch, PUBLISHED_RECIPE).status == ACCEPTED
+    return [batch.frame_bytes(i) for i in range(len(batch)) if accepted[i]]
 
 
 def json_set(path, copies, **layout):

@@ -1,7 +1,6 @@
 """`make soak`: a week of minutes, sped up; then a restart on a year's files."""
 
 import os
-import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing
@@ -13,8 +12,6 @@ from pollenedge.simulator.instrument import Simulator
 from pollenedge.store import STORE_FILE, Store
 from pollenedge.store.files import FileVersion, Stamp
 from pollenedge.times import iso
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from services import Daemon, Mosquitto, Subscriber, wait_until
 
 START = 1_546_300_800  # 2019

@@ -9,6 +9,8 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import ExitStack
+from pathlib import Path
 
 import paho.mqtt.client as paho
 import pytest
@@ -32,6 +34,10 @@ def free_port():
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def peak_memory_mb(pid):
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
 def program(name):
@@ -58,6 +64,32 @@ class Mosquitto:
     def stop(self):
         self._process.terminate()
         self._process.wait()
+
+
+class DaskCluster:
+    def __init__(self, workers):
+        self._count, self._port = workers, free_port()
+        self.address, self._stack = f"tcp://127.0.0.1:{self._port}", ExitStack()
+
+    def __enter__(self):
+        import distributed
+
+        self._start("scheduler", "--port", str(self._port))
+        options = [self.address, "--nthreads", "1", "--no-nanny"]
+        self.workers = [self._start("worker", *options) for _ in range(self._count)]
+        self.client = self._stack.enter_context(distributed.Client(self.address, timeout=60))
+        self.client.wait_for_workers(self._count, timeout=60)
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def _start(self, *arguments):
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        command = [sys.executable, "-m", "dask", *arguments, *local]
+        process = self._stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+        self._stack.callback(process.kill)
+        return process
 
 
 class Subscriber:

@@ -3,9 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack
 
-import distributed
 import numpy as np
 import psutil
 import pytest
@@ -14,13 +12,13 @@ from hypothesis import strategies as st
 
 from made import NOON
 from pollenedge.demo.run import DEMO_MODEL
-from pollenedge.frames.batch import iso_times
+from pollenedge.frames.batch import iso_times, time_column
 from pollenedge.pipeline import Pipeline
 from pollenedge.pipeline.reading import Reader
 from pollenedge.settings import Rules
 from pollenedge.simulator.instrument import Simulator
 from pollenedge.tables.text_columns import decimals, to_strings, whole_numbers
-from services import free_port, wait_until
+from services import DaskCluster, wait_until
 
 # Saves after every portion, so that a short job has checkpoints too.
 EAGER = (
@@ -91,26 +89,13 @@ def test_local_workers_give_the_same_bytes_when_one_is_killed(season, alone, tmp
 
 
 def test_two_dask_workers_give_the_same_bytes_when_one_is_killed(season, alone, tmp_path):
-    port, quiet = free_port(), ["--host", "127.0.0.1", "--no-dashboard"]
-    address = f"tcp://127.0.0.1:{port}"
-    with ExitStack() as stack:
-
-        def dask(*arguments):
-            command = [sys.executable, "-m", "dask", *arguments, *quiet]
-            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
-            stack.callback(process.kill)
-            return process
-
-        dask("scheduler", "--port", str(port), "--dashboard-address", "127.0.0.1:0")
-        doomed, _ = (dask("worker", address, "--nthreads", "1", "--no-nanny") for _ in range(2))
-        client = stack.enter_context(distributed.Client(address, timeout=60))
-        client.wait_for_workers(2, timeout=60)
-        job = start(season, tmp_path, "--scheduler", address)
+    with DaskCluster(2) as cluster:
+        job = start(season, tmp_path, "--scheduler", cluster.address)
         wait_for_rows(job, tmp_path)
-        assert all(client.processing().values())
-        doomed.kill()
+        wait_until(lambda: all(cluster.client.processing().values()))
+        cluster.workers[0].kill()
         assert finish(job, tmp_path) == alone
-        assert len(client.nthreads()) == 1
+        assert len(cluster.client.nthreads()) == 1
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
@@ -162,4 +147,4 @@ def test_columns_of_numbers_are_written_as_python_writes_them(whole, fractions):
     assert to_strings(whole_numbers(np.array(whole, np.int64))) == [str(n) for n in whole]
     assert to_strings(decimals(np.array(fractions), 6)) == [f"{x:.6f}" for x in fractions]
     times_ms = np.array(whole, np.int64) % (1000 * 2**32)
-    assert iso_times(times_ms) == [f"{time}Z" for time in times_ms.astype("datetime64[ms]")]
+    assert to_strings(time_column(times_ms)) == iso_times(times_ms)

@@ -46,7 +46,11 @@ class Affine:
     shift: Array
 
     def forward(self, graph: GraphBuilder, x: str) -> str:
-        return graph.op("Add", graph.op("Mul", x, self.scale), self.shift)
+        # As one operator, it stays in the layout of the convolutions around it.
+        scale, shift = self.scale.ravel(), self.shift.ravel()
+        return graph.op(
+            "BatchNormalization", x, scale, shift, 0 * shift, 0.5 + 0 * shift, epsilon=0.5
+        )
 
     def backward(self, graph: GraphBuilder, x: str, y: str, gradient: str) -> str:
         return graph.op("Mul", gradient, self.scale)

@@ -82,6 +82,8 @@ def _merge_last(layers: list[Layer]) -> None:
             # Exact, since repeating an edge and scaling a channel can be done in either order.
             shifted = bias + (weight * shift).sum(axis=(1, 2, 3))
             layers[-3:] = [pad, Convolution(weight * scale, shifted)]
+        case [Relu() as relu, Affine() as affine, MaxPool() as pool] if (affine.scale > 0).all():
+            layers[-3:] = [pool, relu, affine]  # neither changes which value is largest
         case [EdgePad() as pad, Convolution(zero_padding=(0, 0)) as conv, MaxPool() as pool] if (
             is_small_map(pad, conv)
         ):

@@ -36,6 +36,8 @@ class _Plan(NamedTuple):
 
 def _plan(copies: Array, taps: int, outputs: int) -> _Plan:
     """Toom–Cook on tiles of up to four outputs. `copies` maps padded to unpadded positions."""
+    if copies.shape[1] == 2 and taps > 1:
+        return _plan_for_two(copies, taps, outputs)
     tile = 1 if taps == 1 else next(size for size in (4, 2, 1) if outputs % size == 0)
     products = tile + taps - 1
 
@@ -46,6 +48,17 @@ def _plan(copies: Array, taps: int, outputs: int) -> _Plan:
     distinct, which = np.unique(windows, axis=0, return_inverse=True)  # padding repeats some
     before = np.einsum("wp,tiw->tpi", np.linalg.inv(evaluation(products)), distinct)
     return _Plan(before, evaluation(taps), evaluation(tile).T, which.ravel().repeat(tile))
+
+
+def _plan_for_two(copies: Array, taps: int, outputs: int) -> _Plan:
+    """On two values a and b, each output is all taps times a, and some of them times b − a."""
+    on_b = sliding_window_view(copies[:, 1], taps)[:outputs]
+    return _Plan(
+        before=np.array([[[1.0, 0.0], *[[-1.0, 1.0]] * outputs]]),
+        taps=np.vstack([np.ones(taps), on_b]),
+        after=np.column_stack([np.ones(outputs), np.eye(outputs)]),
+        tile_of_output=np.zeros(outputs, int),
+    )
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ back on slower ones, or reorders a whole map before pooling it.
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
+from math import prod
 
 import numpy as np
 
@@ -22,6 +23,35 @@ class _PooledConvolution:
     pool: MaxPool
 
     def forward(self, graph: GraphBuilder, x: str) -> str:
+        out, channels, *kernel = self.convolution.weight.shape
+        cells = self.pool.window[0] * self.pool.window[1]
+        as_phases = _rounded_up(cells * out) * np.prod(np.add(kernel, self.pool.window) - 1)
+        if channels < _VECTOR and as_phases < cells * max(_rounded_up(out), 2 * _VECTOR) * prod(
+            kernel
+        ):
+            return self._as_phases(graph, x)
+        return self._with_spare_channels(graph, x)
+
+    def _as_phases(self, graph: GraphBuilder, x: str) -> str:
+        """Each place in the pool's window gets channels of its own, in one strided convolution."""
+        weight, (rows, columns) = self.convolution.weight, self.pool.window
+        shifted = [
+            np.pad(weight, [(0, 0), (0, 0), (row, rows - 1 - row), (column, columns - 1 - column)])
+            for row, column in np.ndindex(rows, columns)
+        ]
+        x = graph.op(
+            "Conv",
+            x,
+            np.concatenate(shifted),
+            np.tile(self.convolution.bias, len(shifted)),
+            strides=self.pool.window,
+            pads=self.convolution.zero_padding * 2,
+        )
+        pooled = (len(weight), self.pool.size[0] // rows, self.pool.size[1] // columns)
+        x = graph.op("ReduceMax", graph.op("Reshape", x, [-1, len(shifted), prod(pooled)]), [1])
+        return graph.op("Reshape", x, [-1, *pooled])
+
+    def _with_spare_channels(self, graph: GraphBuilder, x: str) -> str:
         out, channels, *_ = self.convolution.weight.shape
         spare = (0, -out % _VECTOR)
         weight = np.pad(self.convolution.weight, [spare, (0, 0), (0, 0), (0, 0)])
@@ -36,6 +66,10 @@ class _PooledConvolution:
         ]
         pooled = self.pool.forward(graph, reduce(lambda a, b: graph.op("Add", a, b), parts))
         return graph.op("Slice", pooled, [0], [out], [1]) if any(spare) else pooled
+
+
+def _rounded_up(channels: int) -> int:
+    return channels + -channels % _VECTOR
 
 
 def on_whole_vectors(layers: list[Layer]) -> list[Step]:

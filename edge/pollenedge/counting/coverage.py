@@ -60,15 +60,18 @@ def _is_cut_short(reading: Reading) -> bool:
 
 def frames_skipped(headers: Array) -> bool:
     """Whether the counter leaps over frames that no damage accounts for."""
-    leaps = np.diff(headers["counter"] - headers["index"]) % COUNTER_WRAP
-    has_counter = len(headers) > 0 and headers["counter"][0] != NO_COUNTER
-    return bool(has_counter and ((leaps > 0) & (leaps <= FRAMES_PER_MINUTE_CAP)).any())
+    lead = headers["counter"] - headers["index"]
+    leaps = lead[1:] - lead[:-1]
+    is_skip = (
+        0 < leap % COUNTER_WRAP <= FRAMES_PER_MINUTE_CAP for leap in leaps[leaps != 0].tolist()
+    )
+    return any(is_skip) and bool(headers["counter"][0] != NO_COUNTER)
 
 
 def counter_restarted(counters: Array) -> bool:
     """Whether the counter falls by more than a wrap with a minute's frames lost explains."""
-    steps = np.diff(counters)
-    return bool(((steps < 0) & (steps + COUNTER_WRAP > FRAMES_PER_MINUTE_CAP)).any())
+    steps = counters[1:] - counters[:-1]
+    return any(step + COUNTER_WRAP > FRAMES_PER_MINUTE_CAP for step in steps[steps < 0].tolist())
 
 
 def no_air_minutes(empty: list[int]) -> set[int]:

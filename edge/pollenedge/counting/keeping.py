@@ -24,7 +24,7 @@ class Keeper:
         positions = [place for place in reading.kept_frames if is_new[place]]
         if not positions:
             return
-        headers, names = reading.headers[positions], self._bundle.class_names
+        headers, names = reading.headers.take(positions), self._bundle.class_names
         kept = [
             Kept(
                 identity, time_ms, self._model_id, names[label], confidence, flags, simulated, frame
@@ -32,7 +32,7 @@ class Keeper:
             for identity, time_ms, (_, label, confidence, flags), simulated, frame in zip(
                 particle_ids(headers),
                 (headers["time_ms"] + 1000 * shift_s).tolist(),
-                reading.verdicts[positions].tolist(),
+                reading.verdicts.take(positions).tolist(),
                 (is_simulated(headers) | self._bundle.simulated).tolist(),
                 map(reading.kept_frames.__getitem__, positions),
                 strict=True,

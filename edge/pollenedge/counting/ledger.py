@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import PurePath
 
 import msgspec
 import numpy as np
@@ -60,7 +59,7 @@ class Ledger:
     def book(self, file: FileVersion, reading: Reading) -> Booking:
         with self._store.transaction():
             sighting = Sighting(self._store, reading.headers)
-            name = parse_name(PurePath(file.key), self._instrument.zone)
+            name = parse_name(file.key, self._instrument.zone)
             new = int(sighting.is_new.sum())
             if self._is_copy(file, name, reading, new):
                 self._store.files.put(file)
@@ -164,8 +163,7 @@ class Ledger:
 
     def _remember(self, sighting: Sighting, reading: Reading) -> None:
         sighting.remember()
-        is_real = not is_simulated(reading.headers[:1]).all()
-        if is_real and not self._store.notes.get("real_frames"):
+        if not self._store.notes.get("real_frames") and not is_simulated(reading.headers[:1]).all():
             self._store.notes.put("real_frames", 1)  # so that no simulated model is swapped in
 
     def _put(self, start: int, minute: Minute) -> None:
@@ -175,8 +173,8 @@ class Ledger:
         self._store.minutes.put(start, minute)
 
     def _tally(self, start: int, reading: Reading, frames: Array, covered_s: float) -> Minute:
-        verdicts = reading.verdicts[frames]
-        accepted = verdicts[verdicts["status"] == ACCEPTED]
+        verdicts = reading.verdicts.take(frames)  # much quicker on records than indexing
+        accepted = verdicts.compress(verdicts["status"] == ACCEPTED)
         taxa = self._taxa.count(accepted, start) if len(accepted) else {}
         by_status = enumerate(np.bincount(verdicts["status"]).tolist())
         return Minute(

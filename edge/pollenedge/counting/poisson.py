@@ -1,11 +1,11 @@
 """The exact 95% interval of a Poisson count. scipy has it too, but would add 20 MB to a station."""
 
 from functools import lru_cache
-from math import exp, lgamma, log, sqrt
+from math import exp, sqrt
 from statistics import NormalDist
 
 _TAIL = 0.025
-_SERIES_IS_EXACT = 300  # to nine digits
+_SERIES_IS_EXACT = 150  # to eight digits
 
 
 @lru_cache(maxsize=4096)
@@ -25,6 +25,8 @@ def _gamma_quantile(events: int, probability: float) -> float:
         + (9 * z**5 + 256 * z**3 - 433 * z) / (38880 * events * root)
     )
     for _ in range(3 if events < _SERIES_IS_EXACT else 0):  # Newton's method
-        terms = [exp(k * log(mean) - mean - lgamma(k + 1)) for k in range(events)]
-        mean -= (1 - sum(terms) - probability) / terms[-1]
+        fewer = term = exp(-mean)
+        for k in range(1, events):
+            fewer += (term := term * mean / k)
+        mean -= (1 - fewer - probability) / term
     return mean

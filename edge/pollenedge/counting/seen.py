@@ -23,18 +23,22 @@ class Sighting:
 
     def __init__(self, store: Store, headers: Array, *, held: bool = False) -> None:
         self._store, self._held = store, held
-        self._minutes, ms = np.divmod(headers["time_ms"], 60_000)
+        times_ms = headers["time_ms"].copy()
+        minutes = times_ms // 60_000
+        ms = times_ms - 60_000 * minutes
         hashes = np.zeros(len(headers), np.uint64)
         for field in ("serial", "counter", "crc", "time_ms"):
-            hashes = (hashes ^ (hashes >> 32) ^ headers[field].astype(np.uint64)) * _MIX
+            hashes = (hashes ^ (hashes >> 32) ^ headers[field].view(np.uint64)) * _MIX
         from_json = (headers["counter"] == NO_COUNTER) * _FROM_JSON
         self._marks = (ms << 16 | from_json | (hashes >> 49).astype(np.int64)).astype(_MARK)
 
-        self.is_first_in_file = np.zeros(len(headers), bool)
-        self.is_first_in_file[np.unique(hashes, return_index=True)[1]] = True
+        times_rise = not np.count_nonzero(times_ms[1:] <= times_ms[:-1])  # so none comes twice
+        self.is_first_in_file = np.full(len(headers), times_rise)
+        if not times_rise:
+            self.is_first_in_file[np.unique(hashes, return_index=True)[1]] = True
         self.is_new = self.is_first_in_file.copy()
         self._known: dict[int, tuple[Array, bytes]] = {}
-        for minute, here in group_by(self._minutes):
+        for minute, here in group_by(minutes):
             known = store.minutes.seen_marks(minute, held)
             self._known[minute] = here, known
             if known:

@@ -14,6 +14,7 @@ from pollenedge.daemon.station import Station
 from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.explain.requests import parse_request
 from pollenedge.locks import sole_use
+from pollenedge.memory import share_and_reuse_memory
 from pollenedge.model.bundle import Bundle, load_bundle
 from pollenedge.mqtt.broker import Broker, topic
 from pollenedge.mqtt.link import Link
@@ -35,6 +36,7 @@ def run_station(
         Broker.from_settings(settings.mqtt),
         Notifier(),
     )
+    share_and_reuse_memory()
     if warning := slow_line_warning(settings.source):
         log.warning(warning)
     with ExitStack() as stack:

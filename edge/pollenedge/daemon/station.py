@@ -27,6 +27,7 @@ from pollenedge.daemon.state import SPOOL, is_corruption
 from pollenedge.errors import PollenedgeError
 from pollenedge.explain.desk import Desk
 from pollenedge.explain.explanation import RequestError
+from pollenedge.memory import give_back_memory
 from pollenedge.model.bundle import Bundle, load_bundle
 from pollenedge.mqtt.broker import topic
 from pollenedge.mqtt.home_assistant import CURRENT, describe_device, discovery_topic
@@ -161,6 +162,8 @@ class Station:
             self._notifier.send(f"STATUS=Alarms: {', '.join(alarms) or 'none'}")
         if self._settings.mqtt.home_assistant:
             self._tell_home_assistant()
+        if self._arrivals is None:
+            give_back_memory()
         if self._intake.gate:
             self._intake.gate.close_minute_if_idle()
         if self._intake.ledger.release_held():

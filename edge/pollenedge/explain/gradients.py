@@ -13,13 +13,12 @@ import numpy as np
 from pollenedge.arrays import Array, Inputs
 from pollenedge.model.bundle import Bundle
 from pollenedge.model.manifest import ATTRIBUTION_FILE, PATH_FILE
-from pollenedge.model.runtime import Graph
+from pollenedge.model.runtime import CHUNK, Graph
 
 TOLERANCE = 0.01
 """The completeness gap to aim for, as a share of f(x) − f(0)."""
 MAX_STEPS = 512
 
-_NODES_PER_RUN = 52  # the customary 50 and both ends
 _FIRST_NODES = 17
 _SPLITS_PER_ROUND = 6
 
@@ -69,9 +68,8 @@ class IntegratedGradients:
         return Attribution(by_input, output, baseline_output, steps or len(weights))
 
     def _walk(self, feed: Inputs, alphas: Array) -> _Path:
-        chunks = np.array_split(
-            alphas.astype(np.float32)[:, None], -(-len(alphas) // _NODES_PER_RUN)
-        )
+        column = alphas.astype(np.float32)[:, None]
+        chunks = np.split(column, range(CHUNK, len(column), CHUNK))
         results = [self._path.run({**feed, "alphas": chunk}) for chunk in chunks]
         return _joined([_Path(**result) for result in results])
 

@@ -173,12 +173,16 @@ def header_from_id(text: str) -> Array | None:
 
 
 def time_column(times_ms: Array) -> Array:
-    """As in 2019-04-14T12:00:03.076Z."""
+    """As `iso_times`, which is asked only for each distinct minute."""
     minutes, which = np.unique(times_ms // 60_000, return_inverse=True)
-    starts = chosen(np.datetime_as_string(minutes.astype("datetime64[m]")).tolist(), which)
-    within = padded_numbers(times_ms % 60_000, 5)
-    return side_by_side([starts, side_by_side([within[:, :2], within[:, 2:]], ".", "Z")], ":")
+    column, within = (
+        chosen(iso_times(minutes * 60_000), which),
+        padded_numbers(times_ms % 60_000, 5),
+    )
+    column[:, [-7, -6, -4, -3, -2]] = within
+    return column
 
 
 def iso_times(times_ms: ArrayLike) -> list[str]:
-    return to_strings(time_column(np.asarray(times_ms, np.int64)))
+    times = np.datetime_as_string(np.asarray(times_ms, "datetime64[ms]"), timezone="UTC")
+    return list(times.tolist())

@@ -1,7 +1,9 @@
 """The names of minute files: `D_<running number>_<YYYYMMDDHHMM>.zip`."""
 
+import os
 import re
 from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -17,8 +19,14 @@ class FileName(NamedTuple):
     """Unix start of the minute it names: none, one, or two in the hour that summer time repeats."""
 
 
-def parse_name(path: PurePath, zone: tzinfo) -> FileName:
-    suffix, match = path.suffix.lower(), _NAME.search(path.stem)
+def parse_name(path: PurePath | str, zone: tzinfo) -> FileName:
+    return _parse_name(os.path.basename(path), zone)
+
+
+@lru_cache(maxsize=256)  # each name is wanted twice: to read its file, and to book it
+def _parse_name(name: str, zone: tzinfo) -> FileName:
+    stem, suffix = os.path.splitext(name.lower())
+    match = _NAME.search(stem)
     if not match or suffix == ".json":
         return FileName(None, ())
     try:

@@ -43,10 +43,10 @@ def encode_frame(
     return header + signals + layout.FOOTER.pack(crc32(signals), layout.END_MAGIC)
 
 
-def write_zip(path: Path, frames: bytes) -> None:
+def write_zip(path: Path, frames: bytes, level: int = 1) -> None:
     """Write `frames` as a zip of one .raw. An existing file is never replaced."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "x") as archive:
         # ZipInfo's fixed date makes the same frames give the same bytes.
         member = zipfile.ZipInfo(path.with_suffix(".raw").name)
-        archive.writestr(member, frames, zipfile.ZIP_DEFLATED, compresslevel=1)
+        archive.writestr(member, frames, zipfile.ZIP_DEFLATED, compresslevel=level)

@@ -66,14 +66,24 @@ class Bundle:
         return moved
 
     def read(self, name: str) -> bytes:
+        content = self._existing(name).read_bytes()
+        self._check_digest(name, hashlib.sha256(content).hexdigest())
+        return content
+
+    def check(self, name: str) -> None:
+        with self._existing(name).open("rb") as file:
+            self._check_digest(name, hashlib.file_digest(file, "sha256").hexdigest())
+
+    def _existing(self, name: str) -> Path:
         path = self.path / name
         if not path.is_file():
             raise FileError(path, "the bundle is damaged: this file is missing")
         check_size(path, path.stat().st_size, MAX_FILE_BYTES)
-        content = path.read_bytes()
-        if hashlib.sha256(content).hexdigest() != self.manifest.checksums.get(name):
-            raise FileError(path, "the bundle is damaged: this file fails its checksum")
-        return content
+        return path
+
+    def _check_digest(self, name: str, found: str) -> None:
+        if found != self.manifest.checksums.get(name):
+            raise FileError(self.path / name, "the bundle is damaged: this file fails its checksum")
 
     def arrays(self, name: str) -> dict[str, Array]:
         return dict(np.load(io.BytesIO(self.read(name)), allow_pickle=False))
@@ -89,8 +99,8 @@ def load_bundle(path: Path) -> Bundle:
     manifest = read_versioned_json(path / MANIFEST_FILE, Manifest, FORMAT_VERSION)
     try:
         bundle = Bundle(path, manifest)
-        for name in bundle.file_names:
-            bundle.read(name)
+        for name in sorted({*bundle.file_names} - {CLASSIFIER_FILE, REFERENCE_FILE, PROBES_FILE}):
+            bundle.check(name)  # the others are checked as they are read
         difference = _probe_difference(bundle)
     except (FileError, OSError):
         raise

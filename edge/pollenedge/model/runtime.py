@@ -10,7 +10,15 @@ import onnxruntime
 from pollenedge.arrays import Array, Inputs
 
 CHUNK = 32
-"""Particles per run. More is no faster, and the runtime's arena grows with the largest run."""
+"""Particles per run. More is no faster, and needs more memory."""
+
+# One arena for all graphs, or each would keep the memory of its own largest run.
+onnxruntime.create_and_register_allocator(
+    onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    ),
+    onnxruntime.OrtArenaCfg({"initial_chunk_size_bytes": 32 * 2**20}),
+)
 
 
 class Graph:
@@ -18,10 +26,14 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1  # idle threads would spin
         options.enable_mem_pattern = False  # it reserves a block for every batch size that it meets
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
         options.log_severity_level = 4  # failures come back as exceptions
         self._session = onnxruntime.InferenceSession(
             onnx_model, options, providers=["CPUExecutionProvider"]
         )
+        self._session.disable_fallback()
+        self._session._model_bytes = None  # a copy of all weights, kept only for that fallback
         self._outputs = [output.name for output in self._session.get_outputs()]
 
     def run(self, inputs: Inputs) -> dict[str, Array]:

@@ -28,6 +28,8 @@ class Publisher:
         self._connection: Connection | None = None
         self._in_flight: dict[int, Unsent | int] = {}
         """By message id: a period, or the number of a `flagged` message."""
+        self._last_payloads: dict[str, tuple[tuple[int, int], bytes]] = {}
+        """By period: the start and revision last sent, which `latest` most often repeats."""
         self._latest_sent: dict[str, tuple[int, int]] = {}
         self._paused_until: dict[str, float] = {}
         self._refusal, self._refused_at = "", float("-inf")
@@ -118,7 +120,9 @@ class Publisher:
         del due[WINDOW - len(waiting) :]
         for entry in due:
             name = topic(self._station, f"counts/{entry.period}")
-            message = connection.publish(name, self._payload(entry.period, entry.start))
+            counts = self._reporter.period(entry.period, entry.start)
+            message = connection.publish(name, payload := msgspec.json.encode(counts))
+            self._last_payloads[entry.period] = (entry.start, counts.revision), payload
             self._in_flight[message.mid] = entry
         return bool(due)
 
@@ -139,7 +143,7 @@ class Publisher:
             if self._latest_sent.get(period) != newest:
                 self._latest_sent[period] = newest
                 name = topic(self._station, f"latest/{period}")
-                connection.publish(name, self._payload(period, start), retain=True)
-
-    def _payload(self, period: str, start: int) -> bytes:
-        return msgspec.json.encode(self._reporter.period(period, start))
+                version, payload = self._last_payloads.get(period, (None, b""))
+                if version != newest:
+                    payload = msgspec.json.encode(self._reporter.period(period, start))
+                connection.publish(name, payload, retain=True)
