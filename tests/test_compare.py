@@ -108,8 +108,34 @@ def test_payerne_by_day(compare, shared, tmp_path):
             ["--hirst-shift", "-2"],
         ),
         (trap("date,Betula", lambda t, v: f"{t.astimezone(ZoneInfo('CET')).isoformat()},{v}"), []),
+        (
+            trap(
+                "Date,From,To,Betula", lambda t, v: f"{t:%F,%R},{t + timedelta(hours=2):%R},{v}", 2
+            ),
+            [],
+        ),
+        (trap("Date,End time,Betula", lambda t, v: f"{t:%F},{t.hour + 2:02}00,{v}", 2), []),
+        (trap("From,To,Betula", lambda t, v: f"{t:%F,%F},{v}", 24), []),
+        (trap("Date (UTC+1),Betula", lambda t, v: f"{t + timedelta(hours=1):%F %R},{v}"), []),
+        (
+            trap("Date,Betula count,Betula conc", lambda t, v: f"{t:%F},7,{v}", 24)
+            + "Total 2019,1,2\n",
+            [],
+        ),
+        (
+            "\n".join(
+                map(
+                    ",".join,
+                    zip(
+                        *csv.reader(trap("Taxon,Betula", lambda t, v: f"{t:%F},{v}", 24).split()),
+                        strict=True,
+                    ),
+                )
+            ),
+            [],
+        ),
     ],
-    ids=lambda value: value.split("\n")[0] if isinstance(value, str) else "",
+    ids=lambda value: value.split("\n")[0][:30] if isinstance(value, str) else "",
 )
 def test_a_trap_is_read_as_people_keep_it(compare, hirst, options):
     found = compare(CLEAN, hirst, *options)["taxa"]["Betula"]
@@ -151,21 +177,40 @@ def test_local_times_are_moved_to_utc(compare):
         ),
         (CLEAN + "2019-03-26 05:00,1\n", "the time of line 31 but another value"),
         (CLEAN + "2019-05-26 05:00,many\n", "line 482: 'many' is not a number"),
+        (CLEAN + "date,Alnus,Betula\n2019-05-26 05:00,1,2\n", "a second heading"),
+        ("date,Betula\n2019-04-01,1\n2019-04-08,2\n2019-04-15,2\n", "add a column `end`"),
+        (CLEAN + "".join(f"2019-05-0{d},1\n" for d in range(1, 6)), "change their spacing"),
+        ("Removed,Sampled,Betula\n2019-04-02,2019-04-01,1\n", "both hold dates"),
+        (CLEAN.replace("date", "Time (CET)"), "give --timezone"),
+        ("date,Betula,Alnus\n2019-04-01,-,1\n2019-04-02,3,1\n", "--blanks"),
         (CLEAN.replace("2019", "2018"), "share no time"),
         (CLEAN.replace("Betula", "Birch"), "--match"),
         (CLEAN.partition("\n")[2], "no heading"),
         ("", "no column holds dates"),
     ],
-    ids=range(9),
+    ids=range(15),
 )
 def test_what_is_unclear_is_named(compare, hirst, cause):
     assert cause in compare(CLEAN, hirst)
 
 
+def test_rows_of_several_days_stand_for_all_of_them(compare):
+    hirst = trap("From,To,Betula", lambda t, v: f"{t:%F},{t + timedelta(4):%F},{v}", 120)
+    found = compare(CLEAN, hirst, "--period", "5d")["taxa"]["Betula"]
+    assert (found["n"], found["scale"], found["pearson"]) == pytest.approx((4, 3, 1))
+    assert "multiple of that" in compare(CLEAN, hirst)
+
+
+def test_a_total_is_no_genus(compare):
+    hirst = trap("date,Total tree pollen,Total spores", lambda t, v: f"{t:%F},{v},9", 24)
+    assert "--match" in compare(CLEAN.replace("Betula", "total"), hirst)
+
+
 def test_a_day_needs_18_hours_that_both_have_and_a_gap_is_no_zero(compare):
     missing = {*TIMES[:6], *TIMES[24:31]}
     hirst = trap(
-        "date,Betula", lambda t, v: f"{t:%F %R},{('', -9999)[t.hour % 2] if t in missing else v}"
+        "date,Betula",
+        lambda t, v: f"{t:%F %R},{('', -9999, 32767)[t.hour % 3] if t in missing else v}",
     )
     found = compare(CLEAN, hirst)["taxa"]["Betula"]
     assert (found["n"], found["scale"]) == pytest.approx((19, 3))

@@ -1,5 +1,6 @@
 import logging
 import random
+import time
 from contextlib import closing
 
 import pytest
@@ -13,6 +14,7 @@ from pollenedge.counting.minute import Minute
 from pollenedge.counting.poisson import poisson_interval
 from pollenedge.daemon.maintenance import Maintenance
 from pollenedge.exports.ebas_components import COMPONENTS
+from pollenedge.model.bundle import load_bundle
 from pollenedge.store import Store
 from pollenedge.times import iso
 
@@ -30,7 +32,7 @@ platform_code = "FI0038S"
 lab_code = "FI01L"
 instrument_name = "RapidE_1"
 method = "pollenedge"
-organisation = 'Institut für Pollen, "Süd"'
+organisation = 'Institut: Pollen, "Süd"'
 originators = [{last_name = "Last", first_name = "First", email = "pollen@example.org"}]
 components = {Taxaceae = "pollen_taxus", Acer = ""}
 """
@@ -90,7 +92,7 @@ def test_ebas_io_reads_a_month_with_gaps_and_finds_the_same_values(store, export
     [path], rows = tmp_path.glob("*.nas"), made.read_csv(tmp_path / "month.csv")
     file, variables = read_ebas(path, caplog)
     assert (file.metadata.filename, file.metadata.period) == (path.name, "1mo")
-    assert file.metadata.org["OR_NAME"] == 'Institut für Pollen, "Süd"'
+    assert file.metadata.org["OR_NAME"] == 'Institut: Pollen, "Süd"'
     assert [f"{start:%Y-%m-%dT%H:%M:%SZ}" for start, _ in file.sample_times] == [
         r["start"] for r in rows
     ]
@@ -137,6 +139,43 @@ def test_a_class_is_missing_while_the_model_lacks_it(store, export, tmp_path, de
         "",
         "",
     ]
+
+
+def test_a_renamed_class_counts_once_in_the_hour_of_a_change(
+    store, export, tmp_path, published, caplog
+):
+    names = {"Betula": "Betula pendula", "Alnus": "Olea"}
+    renamed = load_bundle(made.with_class_names(published, tmp_path / "renamed", names))
+    fill(store, NOON, 45, {"Betula": 1})
+    fill(
+        store,
+        NOON + 2700,
+        15,
+        {"Betula pendula": 1},
+        store.models.add(renamed.sha256, renamed.manifest),
+    )
+    assert export(NOON, NOON + 3600, "new", "--format", "ebas") == 0
+    variables = read_ebas(next((tmp_path / "new").iterdir()), caplog)[1]
+    found = [
+        variables[f"pollen_{name}", "arithmetic mean"]
+        for name in ("betula", "total", "olea", "alnus")
+    ]
+    assert [(float(v.values_[0]), v.flags[0]) for v in found] == [
+        (357.14, []),
+        (357.14, []),
+        (0, [390]),
+        (0, [394]),
+    ]
+
+
+def test_a_long_range_that_reaches_past_now_is_valid(store, export, tmp_path, caplog):
+    this_hour = int(time.time()) // 3600 * 3600
+    for hour in (1, 2):
+        fill(store, this_hour - 3600 * hour, 60, {"Betula": hour})
+    assert export(this_hour - 70 * 86400, this_hour + 86400, "x.nas", "--format", "ebas") == 0
+    file = EbasNasaAmes()
+    file.read(str(tmp_path / "x.nas"))
+    assert (file.errors, len(file.sample_times) - 70 * 24 in (0, 1)) == (0, True)
 
 
 def test_every_component_is_one_that_ebas_knows():

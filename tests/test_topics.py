@@ -93,6 +93,20 @@ def test_home_assistant_finds_a_sensor_for_each_class(daemon, mosquitto, demo_bu
     assert sum(float(values[name]) for name in names.values()) == pytest.approx(2 / 0.0028)
 
 
+def test_turning_home_assistant_off_takes_the_device_back(daemon, mosquitto):
+    def last_announcement():
+        return [m.payload for m in subscriber.messages if m.topic.startswith("homeassistant")][-1:]
+
+    without, daemon.extra = daemon.extra, daemon.extra + "home_assistant = true\n"
+    with Subscriber(mosquitto.port, topics="#") as subscriber:
+        daemon.start()
+        wait_until(last_announcement)
+        daemon.stop()
+        daemon.extra = without
+        daemon.start()
+        wait_until(lambda: last_announcement() == [b""])
+
+
 def test_home_assistant_drops_old_classes_and_distrusts_old_counts(demo_bundle):
     entities = describe_device("roof", demo_bundle.manifest, ["Gone"], False).components
     assert entities["class_Gone"] == {"platform": "sensor"}

@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from pollenedge.errors import FileError
 
 _INSTRUMENT_SUFFIXES = (".zip", ".raw")
+_STDOUT_NAMES = ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 
 
 def check_output(path: Path) -> None:
@@ -16,29 +17,41 @@ def check_output(path: Path) -> None:
         raise FileError(path, "this output must not be named like an instrument file")
     if not path.parent.is_dir():
         raise FileError(path, "its folder does not exist")
+    if path.is_dir():
+        raise FileError(path, "it is a folder; name a file")
+
+
+def takes_stdout(*outputs: Path | None) -> bool:
+    """Then what a command has to say must go to standard error."""
+    return any(str(path) in _STDOUT_NAMES for path in outputs)
 
 
 def is_written_in_place(path: Path) -> bool:
-    return path.is_symlink() or (path.exists() and not path.is_file())  # as /dev/stdout is
+    """As a pipe or a device is."""
+    is_descriptor = str(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    return takes_stdout(path) or is_descriptor or (path.exists() and not path.is_file())
 
 
 @contextmanager
 def open_output(path: Path, *, durable: bool = False) -> Iterator[TextIO]:
     """Write beside `path` and replace it at the end, so that no half file is ever left."""
     check_output(path)
-    in_place = is_written_in_place(path)
-    draft = path if in_place else path.with_name(f".{path.name}.{os.getpid()}.part")
+    text: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
+    if is_written_in_place(path):
+        with open(os.dup(1) if takes_stdout(path) else path, "a", **text) as file:
+            yield file
+        return
+    path = path.resolve()  # a link stays one
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
-        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with draft.open("w", **text) as file:
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        if not in_place:
-            draft.replace(path)
+        draft.replace(path)
     finally:
-        if not in_place:
-            draft.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:

@@ -237,6 +237,14 @@ class Person(Section, frozen=True):
     first_name: _Line
     email: _Line
 
+    def __post_init__(self) -> None:
+        if not all(
+            re.fullmatch(r'[^,;:"]*\w[^,;:"]*', n) for n in (self.last_name, self.first_name)
+        ):
+            raise ValueError('EBAS needs both names, without , ; : or "')
+        if not re.fullmatch(r"[^@\s]+@[^@\s]+\.[^@\s]+", self.email):
+            raise ValueError("email must be like 'name@example.org'")
+
 
 class Ebas(Section, frozen=True, kw_only=True):
     """What an EBAS file says of its origin. EBAS gives out the codes."""
@@ -272,6 +280,10 @@ class Ebas(Section, frozen=True, kw_only=True):
         ):
             if not all(re.fullmatch(pattern, value) for value in values):
                 raise ValueError(f"{key} must be like {example!r}")
+        if self.station_code[:6] != self.platform_code[:6]:
+            raise ValueError("station_code and platform_code may differ only in their last letter")
+        if len(self.acronym) > 16:
+            raise ValueError("acronym may have 16 characters")
 
 
 class Rules(Section, frozen=True, kw_only=True):

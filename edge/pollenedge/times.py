@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime
 
-MINUTE_S = 60
+MINUTE_S, HOUR_S, DAY_S = 60, 3600, 86400
 END_OF_TIME = 2**32 // MINUTE_S * MINUTE_S
 """The last minute that an instrument can name."""
-PERIODS_S = {"1m": MINUTE_S, "1h": 3600, "1d": 86400}
+PERIODS_S = {"1m": MINUTE_S, "1h": HOUR_S, "1d": DAY_S}
 
 
 def iso(seconds: int) -> str:

@@ -29,7 +29,8 @@ class Progress:
         if not claim.exists() or claim.read_text() != digest:
             raise FileError(
                 folder,
-                "it holds something else than a run with these data and options; choose another",
+                "it holds something else than a run with these data and options; remove it, "
+                "or choose another --out",
             )
         self.is_finished = (folder / RUN_FILE).exists()
 

@@ -157,7 +157,7 @@ def _finish(
         threshold, reached = suggest_threshold(probabilities, labels, label, job.precision)
         suggested.append(msgspec.structs.replace(entry, threshold=threshold))
         if reached is None or reached < job.precision:
-            best = "it is never predicted" if reached is None else f"{reached:.0%} is the best"
+            best = "it is never predicted" if reached is None else f"{reached:.1%} is the best"
             tell(
                 f"note: no threshold gives {entry.name} a precision of {job.precision:.0%}; {best}"
             )

@@ -35,7 +35,7 @@ def classify(args: Namespace) -> int:
     from pollenedge.model.bundle import load_bundle
     from pollenedge.offline.run import Options, classify_files
     from pollenedge.offline.summary import print_summary
-    from pollenedge.outputs import check_outputs
+    from pollenedge.outputs import check_outputs, takes_stdout
     from pollenedge.pipeline import Pipeline
     from pollenedge.settings_file import load_rules
     from pollenedge.terminal import console
@@ -47,7 +47,7 @@ def classify(args: Namespace) -> int:
         args.particles, args.probabilities, args.counts, args.period, args.workers, args.scheduler
     )
     tally, overall = classify_files(args.paths, Pipeline(load_bundle(args.model), rules), options)
-    print_summary(console(), tally, overall)
+    print_summary(console(stderr=takes_stdout(args.particles, args.counts)), tally, overall)
     return 1 if tally.unreadable or tally.held else 0
 
 

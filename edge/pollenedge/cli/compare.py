@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pollenedge.cli.common import Commands, add_command, name_pair
 from pollenedge.errors import PollenedgeError
+from pollenedge.times import HOUR_S
 
 
 def add_commands(commands: Commands) -> None:
@@ -30,7 +31,7 @@ def add_commands(commands: Commands) -> None:
         metavar="AUTOMATIC=HIRST",
         help="columns that are the same taxon; may be repeated",
     )
-    group.add_argument("--timezone", default="UTC", help="of times that name none (default: UTC)")
+    group.add_argument("--timezone", metavar="ZONE", help="of times that name none (default: UTC)")
     group.add_argument("--date-order", choices=["dmy", "mdy"], help="for dates like 01/02/2019")
     group.add_argument(
         "--hirst-shift",
@@ -40,6 +41,7 @@ def add_commands(commands: Commands) -> None:
         metavar="HOURS",
         help="add to the trap's times: 9 for days from 09:00, -2 for two hours named by their end",
     )
+    group.add_argument("--blanks", choices=["zero", "missing"], help="beside other taxa's values")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook")
     group.add_argument("--station", metavar="NAME", help="of a table with several")
 
@@ -55,8 +57,8 @@ def compare(args: Namespace) -> None:
     from pollenedge.compare.comparison import compare
     from pollenedge.compare.particles import LabelledParticles
     from pollenedge.compare.report import comparison_page, print_comparison
-    from pollenedge.compare.series import HOUR_S, Series
-    from pollenedge.outputs import check_outputs, open_output
+    from pollenedge.compare.series import Series, TableOptions
+    from pollenedge.outputs import check_outputs, open_output, takes_stdout
     from pollenedge.settings import Instrument
     from pollenedge.settings_file import load_rules
     from pollenedge.tables.dated import TimeOptions
@@ -66,11 +68,19 @@ def compare(args: Namespace) -> None:
     inputs = [args.automatic, args.hirst, *filter(None, [args.particles, args.config])]
     check_outputs([args.json, args.html], inputs)
     try:
-        times = TimeOptions(Instrument(timezone=args.timezone).zone, args.date_order)
+        zone = Instrument(timezone=args.timezone).zone if args.timezone else None
     except ValueError as error:
         raise PollenedgeError(f"--timezone: {error}") from None
     automatic, hirst = (
-        Series(path, times, sheet=args.sheet, station=args.station, shift_s=shift * HOUR_S)
+        Series(
+            path,
+            TableOptions(
+                TimeOptions(zone, args.date_order, shift * HOUR_S),
+                args.sheet,
+                args.station,
+                args.blanks,
+            ),
+        )
         for path, shift in ((args.automatic, 0), (args.hirst, args.hirst_shift))
     )
     instrument = load_rules(args.config).instrument
@@ -82,4 +92,4 @@ def compare(args: Namespace) -> None:
     if args.html:
         with open_output(args.html) as file:
             file.write(comparison_page(comparison, curves))
-    print_comparison(console(), comparison)
+    print_comparison(console(stderr=takes_stdout(args.json, args.html)), comparison)

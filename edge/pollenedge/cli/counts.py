@@ -1,11 +1,12 @@
 """`counts`."""
 
+import time
 from argparse import Namespace
 from pathlib import Path
 
 from pollenedge.cli.common import Commands, add_command, add_times, check_order
 from pollenedge.errors import FileError, PollenedgeError
-from pollenedge.times import PERIODS_S
+from pollenedge.times import PERIODS_S, iso, period_start
 
 
 def add_commands(commands: Commands) -> None:
@@ -22,7 +23,7 @@ def add_commands(commands: Commands) -> None:
 def counts(args: Namespace) -> None:
     """Write a range of a station's counts as CSV or as EBAS NASA Ames, also while it runs."""
     from pollenedge.exports.counts_table import write_counts
-    from pollenedge.exports.ebas import write_ebas
+    from pollenedge.exports.ebas import is_folder, write_ebas
     from pollenedge.exports.periods import open_periods
     from pollenedge.outputs import check_outputs, open_output
     from pollenedge.settings import Settings
@@ -32,13 +33,19 @@ def counts(args: Namespace) -> None:
 
     check_order(args.start, args.end)
     settings, out = load_settings(args.config, Settings), console(stderr=True)
-    check_outputs([args.out], [args.config, settings.state_dir / STORE_FILE])
+    if not (args.format == "ebas" and is_folder(args.out)):
+        check_outputs([args.out], [args.config, settings.state_dir / STORE_FILE])
+    if args.format == "ebas" and args.end > (this_hour := period_start(int(time.time()), "1h")):
+        if args.start >= this_hour:
+            raise PollenedgeError("EBAS takes only hours that are over")
+        out.print(f"EBAS takes only hours that are over, so the file ends at {iso(this_hour)}.")
+        args.end = this_hour
     if args.format == "ebas" and args.period != "1h":
         raise PollenedgeError("EBAS takes hours; --period is for CSV")
     with open_periods(settings, args.period, args.start, args.end) as periods:
         if args.format == "csv":
             with open_output(path := args.out) as file:
-                write_counts(file, list(periods.classes), periods)
+                write_counts(file, list(periods.classes), periods.read())
         elif settings.ebas:
             path = write_ebas(args.out, settings.ebas, periods, out.print)
         else:

@@ -39,7 +39,7 @@ def explain(args: Namespace) -> None:
     """Say why a particle got its label."""
     import msgspec
 
-    from pollenedge.outputs import check_outputs, open_output
+    from pollenedge.outputs import check_outputs, open_output, takes_stdout
 
     check_outputs([args.json, args.html], [Path(args.particle), *filter(None, [args.config])])
     if args.index is not None and args.model and not args.broker:
@@ -59,7 +59,7 @@ def explain(args: Namespace) -> None:
 
         with open_output(args.html) as file:
             file.write(explanation_page(explanation))
-    _print(explanation)
+    _print(explanation, takes_stdout(args.json, args.html))
 
 
 def _from_file(args: Namespace) -> "Explanation":
@@ -87,10 +87,10 @@ def _from_station(args: Namespace) -> "Explanation":
     return ask_over_mqtt(chosen_broker(args), args.station, request, args.timeout)
 
 
-def _print(explanation: "Explanation") -> None:
+def _print(explanation: "Explanation", to_stderr: bool) -> None:
     from pollenedge.terminal import SIMULATED_NOTICE, console
 
-    out, uncertainty = console(), explanation.uncertainty
+    out, uncertainty = console(stderr=to_stderr), explanation.uncertainty
     if explanation.simulated:
         out.print(SIMULATED_NOTICE, style="bold yellow")
     out.print(f"Particle {explanation.particle} at {explanation.time}")

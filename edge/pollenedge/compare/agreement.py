@@ -9,7 +9,8 @@ from scipy import stats
 
 from pollenedge.arrays import Array
 
-_ENOUGH_HOURS = 0.75
+MOSTLY = 0.75
+
 _SEASON_SHARE = 0.99
 _QUIET_DAYS = 7
 _MARGIN_DAYS = 14  # a season moves from year to year
@@ -27,12 +28,25 @@ class Grid(NamedTuple):
     def starts_s(self) -> Array:
         return np.arange(self.hours.start, self.hours.stop, self.period_h) * np.int64(3600)
 
+    @classmethod
+    def around(cls, hours: range, period_h: int, phase_h: int) -> "Grid":
+        first = hours.start - (hours.start - phase_h) % period_h
+        return cls(range(first, hours.stop + (first - hours.stop) % period_h), period_h)
+
+    def mostly_holds(self, first_hours: Array, lengths_h: Array) -> Array:
+        """Whether a row lies mostly in one period, or is so short that it matters little."""
+        to_edge = np.minimum(
+            self.period_h - (first_hours - self.hours.start) % self.period_h, lengths_h
+        )
+        largest_part = np.minimum(np.maximum(to_edge, lengths_h - to_edge), self.period_h)
+        return np.asarray((largest_part >= MOSTLY * lengths_h) | (4 * lengths_h <= self.period_h))
+
     def means(self, automatic: Array, hirst: Array) -> tuple[Array, Array]:
         """Over the hours that both have; NaN for a period with too few."""
         pair = np.stack([automatic, hirst]).reshape(2, -1, self.period_h)
         both = ~np.isnan(pair).any(axis=0)
         counts = both.sum(axis=1)
-        enough = np.where(counts >= _ENOUGH_HOURS * self.period_h, counts, np.nan)
+        enough = np.where(counts >= MOSTLY * self.period_h, counts, np.nan)
         ours, theirs = np.where(both, pair, 0).sum(axis=2) / enough
         return ours, theirs
 

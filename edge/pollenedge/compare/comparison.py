@@ -10,11 +10,11 @@ from pollenedge.arrays import Array
 from pollenedge.compare.agreement import Agreement, Grid, Season, agree, find_season
 from pollenedge.compare.matching import Pair, match_taxa
 from pollenedge.compare.particles import THRESHOLDS, LabelledParticles
-from pollenedge.compare.series import HOUR_S, Series
+from pollenedge.compare.series import Series
 from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.model.manifest import is_named_like_pollen
 from pollenedge.settings import EVERY_CLASS, Taxon
-from pollenedge.times import iso
+from pollenedge.times import HOUR_S, iso
 
 FEWEST_PERIODS = 10
 """For settings to be offered."""
@@ -22,6 +22,7 @@ FEWEST_PERIODS = 10
 _AS_GOOD = 0.02  # in correlation; a higher threshold must gain more, as it costs grains
 _FEWEST_GRAINS = 50
 _MAX_SCALE = 1e6
+_ANY_ROW_FITS = 10**6  # hours in a period
 
 
 class AtThreshold(Agreement, kw_only=True):
@@ -33,7 +34,7 @@ class TaxonResult(Agreement, kw_only=True):
     automatic_columns: list[str]
     hirst_columns: list[str]
     season: tuple[str, str] | None
-    """Of the trap's catch in these periods."""
+    """Of the trap's whole record."""
     thresholds: list[AtThreshold]
     settings: Taxon | None
 
@@ -78,11 +79,14 @@ def compare(
         )
         if offered := results[pair.name].settings:
             settings |= dict.fromkeys([EVERY_CLASS] if pair.is_total else pair.automatic, offered)
+        for names in (pair.automatic, pair.hirst):
+            notes += [f"{pair.name} is {' + '.join(names)}."] * (len(names) > 1)
+    if len(settings) > 1:  # a scale fitted to the total would be wrong for the rest of it
+        settings.pop(EVERY_CLASS, None)
     if not any(result.n for result in results.values()):
         raise PollenedgeError("no period has values in both tables for 75% of its hours")
     for series in (automatic, hirst):
-        if series.negatives:
-            notes.append(f"Negative values in {series.path.name} were taken as missing.")
+        notes += series.notes
     comparison = Comparison(
         period=f"{period_h}h" if period_h % 24 else f"{period_h // 24}d",
         start=iso(grid.hours.start * HOUR_S),
@@ -110,10 +114,10 @@ class _Counted(NamedTuple):
 def _compare_taxon(
     pair: Pair, automatic: Series, hirst: Series, grid: Grid, counted: _Counted | None
 ) -> tuple[TaxonResult, Curves]:
-    trap, days = hirst.concentrations(pair.hirst, grid.hours), grid.days_of_year()
-    ours, theirs = grid.means(automatic.concentrations(pair.automatic, grid.hours), trap)
-    season, thresholds = find_season(theirs, days), []
-    unscaled, chosen = automatic.unscaled(pair.automatic, grid.hours), None
+    trap, days = hirst.concentrations(pair.hirst, grid), grid.days_of_year()
+    ours, theirs = grid.means(automatic.concentrations(pair.automatic, grid), trap)
+    (season, season_to_set), thresholds = _seasons(hirst, pair), []
+    unscaled, chosen = automatic.unscaled(pair.automatic, grid), None
     if counted:
         for threshold in THRESHOLDS:
             counts = counted.counts(pair, grid, threshold)
@@ -128,11 +132,21 @@ def _compare_taxon(
         hirst_columns=pair.hirst,
         season=season.month_days() if season else None,
         thresholds=thresholds,
-        settings=_offer(
-            *grid.means(unscaled, trap), days, chosen, None if pair.is_total else season
-        ),
+        settings=_offer(*grid.means(unscaled, trap), days, chosen, season_to_set),
     )
     return result, Curves(grid.starts_s, ours, theirs)
+
+
+def _seasons(hirst: Series, pair: Pair) -> tuple[Season | None, Season | None]:
+    """That of the trap's whole record; and with a margin, if it is fit to be set."""
+    grid = Grid(hirst.hours, 1)
+    hourly, days = (
+        hirst.concentrations(pair.hirst, grid._replace(period_h=_ANY_ROW_FITS)),
+        grid.days_of_year(),
+    )
+    season = find_season(hourly, days)
+    is_fit = season and not pair.is_total and season.is_seen_whole(days[~np.isnan(hourly)])
+    return season, season.widened() if season and is_fit else None
 
 
 def _best_threshold(results: list[AtThreshold]) -> float | None:
@@ -148,13 +162,12 @@ def _offer(
     counts = ~np.isnan(ours)
     if counts.sum() < FEWEST_PERIODS:
         return None
-    kept = season.widened() if season and season.is_seen_whole(days[counts]) else None
-    if kept:
-        counts &= kept.holds(days)
+    if season:
+        counts &= season.holds(days)
     if not 0 < theirs[counts].sum() < _MAX_SCALE * ours[counts].sum():
         return None
     scale = float(f"{theirs[counts].sum() / ours[counts].sum():.3g}")
-    return Taxon(threshold=threshold, season=kept.month_days() if kept else None, scale=scale)
+    return Taxon(threshold=threshold, season=season.month_days() if season else None, scale=scale)
 
 
 def _common_grid(automatic: Series, hirst: Series, period_h: int) -> Grid:
@@ -171,8 +184,7 @@ def _common_grid(automatic: Series, hirst: Series, period_h: int) -> Grid:
             for s in (automatic, hirst)
         )
         raise PollenedgeError(f"the tables share no time: {', and '.join(spans)}")
-    first -= (first - coarser.first_hour_of_row) % period_h
-    return Grid(range(first, end + (first - end) % period_h), period_h)
+    return Grid.around(range(first, end), period_h, coarser.first_hour_of_row)
 
 
 def _unmatched(series: Series, matched: list[str]) -> list[str]:
@@ -187,7 +199,7 @@ def _volumes(
     if not automatic.is_ours or automatic.step_h > 1:
         cause = "with --particles it must be counts by hour or minute, from `classify` or `counts`"
         raise FileError(automatic.path, cause)
-    volumes, accepted = (automatic.sums(name, grid.hours) for name in ("volume_m3", "accepted"))
+    volumes, accepted = (automatic.sums(name, grid) for name in ("volume_m3", "accepted"))
     found = particles.counts(particles.labels, grid.hours)
     differs = np.abs(found - accepted) > np.maximum(0.1 * accepted, 2)
     if differs.sum() > 0.5 * (accepted > 2).sum():

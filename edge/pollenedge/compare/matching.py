@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pollenedge.compare.series import Series
 from pollenedge.errors import FileError, PollenedgeError, nearest_hint
-from pollenedge.tables.dated import plain_name
+from pollenedge.tables.time_columns import plain_name
 
 _TOTALS = ("total", "sum", "all", "")  # once the word pollen is gone
 
@@ -37,7 +37,8 @@ def match_taxa(automatic: Series, hirst: Series, given: list[tuple[str, str]]) -
                 if name not in taken[side]:
                     groups.setdefault(key(name), ([], []))[side].append(name)
         for common, (left, right) in groups.items():
-            if left and right and common in map(_key, left + right):
+            is_taxon = key is _key or common not in ("total", "other")
+            if left and right and is_taxon and common in map(_key, left + right):
                 pairs.append(Pair(left[0], left, right))
     if not pairs:
         raise PollenedgeError(

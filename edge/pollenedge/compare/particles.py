@@ -10,11 +10,10 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from pollenedge.arrays import Array
-from pollenedge.compare.series import HOUR_S
 from pollenedge.errors import FileError
 from pollenedge.settings import Instrument
 from pollenedge.terminal import progress_bar
-from pollenedge.times import from_iso
+from pollenedge.times import HOUR_S, from_iso
 
 THRESHOLDS = [step / 20 for step in range(20)]
 

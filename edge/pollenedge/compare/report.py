@@ -43,7 +43,9 @@ def figures(result: TaxonResult) -> list[str]:
 
 
 def settings_text(comparison: Comparison) -> str:
-    lines = ["# For the station's file. Each replaces a table of the same name there."]
+    lines = [
+        "# For the station's file. Where it has such a table, set these keys and keep its others."
+    ]
     if comparison.simulated:
         lines.append("# From SIMULATED counts: not for a real station.")
     for name, result in comparison.taxa.items():

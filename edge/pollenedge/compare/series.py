@@ -1,121 +1,174 @@
 """A table of concentrations, hour by hour."""
 
+import re
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from pollenedge.arrays import Array
+from pollenedge.compare.agreement import MOSTLY, Grid
 from pollenedge.errors import FileError, nearest_hint
-from pollenedge.tables.dated import DatedTable, TimeOptions, plain_name
+from pollenedge.tables.dated import DatedTable, TimeOptions
+from pollenedge.tables.time_columns import plain_name, without_unit
 from pollenedge.tables.typed import TypedTable, is_number
-
-HOUR_S = 3600
+from pollenedge.times import HOUR_S
 
 _OURS = "per_m3_"
-_TAXON_COLUMN = ("taxon", "taxa", "species", "pollen", "pollen type", "component", "class")
-_VALUE_COLUMN = ("value", "concentration", "conc", "")  # a heading that is only a unit has no name
-_MOSTLY = 0.75
+_TAXON_COLUMN = (
+    "taxon",
+    "taxa",
+    "species",
+    "pollen",
+    "pollen type",
+    "pollenart",
+    "component",
+    "class",
+)
+_VALUE_COLUMN = ("value", "wert", "concentration", "conc", "")  # "": the heading is only a unit
+_COUNT = re.compile(r"\bcounts?\b", re.IGNORECASE)
+_CONCENTRATION = re.compile(r"\bconc(entration)?\b\.?", re.IGNORECASE)
+_GAP_CODES = (9999, 9999.9, 32767, 99999, 99999.9)
+_BLANKS = ("", "-", "--", "–")
+
+
+class TableOptions(NamedTuple):
+    times: TimeOptions = TimeOptions()
+    sheet: str | None = None
+    station: str | None = None
+    blanks: Literal["zero", "missing"] | None = None
+
+
+class _Taxon(NamedTuple):
+    column: int
+    places: list[int]
+    """Its rows."""
 
 
 class Series:
-    def __init__(
-        self,
-        path: Path,
-        times: TimeOptions,
-        *,
-        sheet: str | None = None,
-        station: str | None = None,
-        shift_s: int = 0,
-    ) -> None:
-        self.path, self._shift_s = path, shift_s
-        self._dated = dated = DatedTable(TypedTable(path, sheet), times)
-        self._places = self._of_station(station)
+    def __init__(self, path: Path, options: TableOptions) -> None:
+        self.path, self._blanks = path, options.blanks
+        self._dated = dated = DatedTable(TypedTable(path, options.sheet), options.times)
+        self._places = self._of_station(options.station)
         self.step_h = max(dated.step_s // HOUR_S, 1)
-        self.negatives = 0
-        """How many values read so far were below zero, and so taken for codes of a gap."""
+        self.notes: dict[str, None] = {}
+        """What was left out of the values read so far."""
         self._headings = {cell.casefold(): place for place, cell in enumerate(dated.heading.cells)}
         self.is_ours = "volume_m3" in self._headings and f"{_OURS}total_pollen" in self._headings
-        self.taxa = self._find_taxa()
-        """For each name, its column and its rows."""
+        self.taxa = (
+            self._our_taxa() if self.is_ours else self._taxa_in_rows() or self._taxa_in_columns()
+        )
         marks = (dated.rows[p].cell(c) for c in dated.columns("simulated") for p in self._places)
         self.simulated = any(mark.casefold() not in ("false", "0", "no", "") for mark in marks)
-        starts = self._starts(self._places)
-        self.hours = range(int(starts.min()) // HOUR_S, int(starts.max()) // HOUR_S + self.step_h)
-        self.first_hour_of_row = int(np.bincount(starts // HOUR_S % self.step_h).argmax())
+        _, first, lengths = self._spans(self._places)
+        self.hours = range(int(first.min()), int((first + lengths).max()))
+        self.first_hour_of_row = int(np.bincount(first % self.step_h).argmax())
+        self._weights = self._coverage()
 
-    def concentrations(self, names: list[str], hours: range) -> Array:
+    def concentrations(self, names: list[str], grid: Grid) -> Array:
         """Of these taxa together; NaN in an hour that lacks any of them."""
-        return np.asarray(sum(self._means(*self.taxa[name], hours) for name in names))
+        total = np.zeros(len(grid.hours))
+        for name in names:
+            places = self.taxa[name].places
+            weighted, weight = self._spread(self._values(name), self._weights[places], places, grid)
+            total += weighted / np.where(weight > 0, weight, np.nan)
+        return total
 
-    def unscaled(self, names: list[str], hours: range) -> Array:
+    def unscaled(self, names: list[str], grid: Grid) -> Array:
         """Our own tables have the station's scales in them already, but also the bare counts."""
         if not (self.is_ours and all(f"count_{n}".casefold() in self._headings for n in names)):
-            return self.concentrations(names, hours)
-        counts = np.sum([self.sums(f"count_{name}", hours) for name in names], axis=0)
-        volumes = self.sums("volume_m3", hours)
+            return self.concentrations(names, grid)
+        volumes = self.sums("volume_m3", grid)
+        counts = sum(self.sums(f"count_{name}", grid) for name in names)
         return np.asarray(counts / np.where(volumes > 0, volumes, np.nan))
 
-    def sums(self, heading: str, hours: range) -> Array:
+    def sums(self, heading: str, grid: Grid) -> Array:
         """Of one of our columns that add up. A row of several hours is shared out among them."""
         values = self._numbers(self._headings[heading.casefold()], self._places)
-        values[self._weights(self._places) == 0] = np.nan
-        total, rows = self._spread(values, np.ones(len(values)), self._places, hours)
+        total, rows = self._spread(values, np.sign(self._weights[self._places]), self._places, grid)
         return np.where(rows > 0, total / self.step_h, np.nan)
 
-    def _means(self, column: int, places: list[int], hours: range) -> Array:
-        weights = self._weights(places)
-        total, weight = self._spread(self._numbers(column, places), weights, places, hours)
-        return np.asarray(total / np.where(weight > 0, weight, np.nan))
-
     def _spread(
-        self, values: Array, weights: Array, places: list[int], hours: range
+        self, values: Array, weights: Array, places: list[int], grid: Grid
     ) -> tuple[Array, Array]:
         """The weighted sum in each hour, and the weight."""
-        starts, is_known = self._starts(places), ~np.isnan(values)
-        is_known &= self._without_repeats(starts, values, places)
-        which = (starts[is_known] // HOUR_S - hours.start)[:, None] + np.arange(self.step_h)
-        inside = (which >= 0) & (which < len(hours))
+        starts, first, lengths = self._spans(places)
+        is_used, fits = (
+            self._without_repeats(starts, values, places),
+            grid.mostly_holds(first, lengths),
+        )
+        if unfit := int((is_used & ~fits).sum()):
+            self._note(f"{unfit} rows that do not lie within one period were left out")
+        rows = np.repeat(np.arange(len(places)), lengths * (is_used & fits))
+        hours = first[rows] + np.arange(len(rows)) - rows.searchsorted(rows) - grid.hours.start
+        inside = (hours >= 0) & (hours < len(grid.hours))
         total, weight = (
-            np.bincount(which[inside], part[is_known].repeat(inside.sum(axis=1)), len(hours))
+            np.bincount(hours[inside], part[rows[inside]], len(grid.hours))
             for part in (values * weights, weights)
         )
         return total, weight
 
-    def _starts(self, places: list[int]) -> Array:
-        starts = np.array(self._dated.starts(places), np.int64) + self._shift_s
-        is_hourly = self._dated.step_s >= HOUR_S
-        return (starts + HOUR_S // 2) // HOUR_S * HOUR_S if is_hourly else starts
+    def _spans(self, places: list[int]) -> tuple[Array, Array, Array]:
+        """Each row's start, its first hour since 1970, and how many hours it touches."""
+        starts = np.array(self._dated.starts(places), np.int64)
+        hours = np.array(self._dated.lengths_s)[places] // HOUR_S
+        return starts, (starts + (hours > 0) * HOUR_S // 2) // HOUR_S, np.maximum(hours, 1)
 
     def _without_repeats(self, starts: Array, values: Array, places: list[int]) -> Array:
         first_at: dict[int, int] = {}
-        is_first = np.zeros(len(starts), bool)
+        is_first, times, numbers = np.zeros(len(starts), bool), starts.tolist(), values.tolist()
         for row in np.flatnonzero(~np.isnan(values)).tolist():
-            first = first_at.setdefault(int(starts[row]), row)
+            first = first_at.setdefault(times[row], row)
             is_first[row] = first == row
-            if values[first] != values[row]:
+            if numbers[first] != numbers[row]:
                 one, other = (self._dated.rows[places[i]] for i in (first, row))
-                cause = f"it has the time of line {one.line} but another value"
                 raise self._dated.table.error(
-                    other, f"{cause}; if that is local time, give --timezone"
+                    other,
+                    f"it has the time of line {one.line} but another value; if a column tells them "
+                    "apart, head it `hour`, `station` or `taxon`; for summer time, give --timezone",
                 )
         return is_first
 
-    def _weights(self, places: list[int]) -> Array:
+    def _coverage(self) -> Array:
+        """A weight for every row of the table."""
+        everywhere = list(range(len(self._dated.rows)))
         if "covered_s" not in self._headings:
-            return np.ones(len(places))
-        covered_s = np.nan_to_num(self._numbers(self._headings["covered_s"], places))
-        # Which hours of a longer row were measured is not known, so it must have enough of them.
-        least_s = _MOSTLY * self._dated.step_s if self.step_h > 1 else 0
-        return np.where(covered_s >= least_s, covered_s, 0)
+            return np.ones(len(everywhere))
+        covered_s = np.nan_to_num(self._numbers(self._headings["covered_s"], everywhere))
+        is_partial = (covered_s > 0) & (covered_s < MOSTLY * self._dated.step_s)
+        if self.step_h > 1:  # which of its hours were measured is not known
+            return np.where(is_partial, 0, covered_s)
+        if is_partial.sum() > 0.1 * np.count_nonzero(covered_s):
+            self._note(f"{is_partial.sum()} rows were under 75% measured, which makes them noisy")
+        return covered_s
+
+    def _values(self, name: str) -> Array:
+        column, places = self.taxa[name]
+        values = self._numbers(column, places)
+        if self.is_ours:
+            return values
+        is_code = (values < 0) | (np.isin(values, _GAP_CODES) & (values == np.fmax.reduce(values)))
+        if is_code.any():
+            self._note(f"{values[is_code][0]:g} was taken for a code, and so as missing")
+        others = {taxon.column for taxon in self.taxa.values()} - {column}
+        rows = (self._dated.rows[place] for place in places)
+        is_blank = np.array(
+            [r.cell(column) in _BLANKS and any(is_number(r.cell(c)) for c in others) for r in rows]
+        )
+        if self._blanks is None and is_blank.mean() > 0.1 and not (values == 0).any():
+            cause = f"{name!r} has blanks beside other taxa's values, and no zero"
+            raise FileError(self.path, f"{cause}; give --blanks zero or --blanks missing")
+        return np.where(is_code, np.nan, np.where(is_blank & (self._blanks == "zero"), 0, values))
 
     def _numbers(self, column: int, places: list[int]) -> Array:
         table, rows = self._dated.table, self._dated.rows
-        values = np.array([table.number(rows[place], column) for place in places], float)
-        self.negatives += int((values < 0).sum())
-        return np.where(values < 0, np.nan, values)
+        return np.array([table.number(rows[place], column) for place in places], float)
+
+    def _note(self, text: str) -> None:
+        self.notes[f"In {self.path.name}, {text}."] = None
 
     def _of_station(self, wanted: str | None) -> list[int]:
-        rows, columns = self._dated.rows, self._dated.columns("station", "site")
+        rows, columns = self._dated.rows, self._dated.columns("station", "site", "ort")
         names = [row.cell(columns[0]).lstrip("'") if columns else "" for row in rows]
         known = sorted(set(filter(None, names)))
         if len(known) > 1 and wanted not in known:
@@ -123,39 +176,46 @@ class Series:
             raise FileError(self.path, f"it has several stations, so give --station; {hint}")
         return [place for place, name in enumerate(names) if len(known) < 2 or name == wanted]
 
-    def _find_taxa(self) -> dict[str, tuple[int, list[int]]]:
-        dated, places = self._dated, self._places
-        headings = {
-            i: cell for i, cell in enumerate(dated.heading.cells) if i not in dated.time_columns
+    def _other_columns(self) -> dict[int, str]:
+        cells = enumerate(self._dated.heading.cells)
+        return {i: cell for i, cell in cells if cell and i not in self._dated.time_columns}
+
+    def _our_taxa(self) -> dict[str, _Taxon]:
+        return {
+            cell[len(_OURS) :]: _Taxon(column, self._places)
+            for column, cell in self._other_columns().items()
+            if cell.lower().startswith(_OURS)
         }
-        if self.is_ours:
-            named = [
-                (cell[len(_OURS) :], i)
-                for i, cell in headings.items()
-                if cell.lower().startswith(_OURS)
-            ]
-            return {name: (column, places) for name, column in named}
-        for column in dated.columns(*_TAXON_COLUMN):
-            cells = [dated.rows[place].cell(column) for place in places]
-            if any(map(is_number, cells)):
-                continue
-            others = [i for i, cell in headings.items() if cell and i != column]
+
+    def _taxa_in_rows(self) -> dict[str, _Taxon]:
+        """Of a table with a row for each taxon and time."""
+        dated, taxa, spelt = self._dated, dict[str, _Taxon](), dict[str, str]()
+        for column in sorted({*dated.columns(*_TAXON_COLUMN)} - dated.time_columns)[:1]:
+            cells = [dated.rows[place].cell(column) for place in self._places]
+            others = [i for i in self._other_columns() if i != column]
             values = [i for i in others if dated.names[i] in _VALUE_COLUMN] or others
-            if len(values) == 1:  # a row for each taxon and time
-                taxa: dict[str, tuple[int, list[int]]] = {}
-                spelt: dict[str, str] = {}
-                for place, cell in zip(places, cells, strict=True):
+            if len(values) == 1 and not any(map(is_number, cells)):
+                for place, cell in zip(self._places, cells, strict=True):
                     name = spelt.setdefault(cell.casefold(), cell)
-                    taxa.setdefault(name, (values[0], []))[1].append(place)
-                return taxa
-        found: dict[str, tuple[int, list[int]]] = {}
-        for column, cell in headings.items():
-            if cell and any(is_number(dated.rows[place].cell(column)) for place in places):
-                if twin := next(
-                    (name for name in found if plain_name(name) == plain_name(cell)), None
-                ):
-                    raise dated.table.error(dated.heading, f"{twin!r} heads two columns")
-                found[cell] = column, places
-        if not found:
+                    taxa.setdefault(name, _Taxon(values[0], [])).places.append(place)
+        if len({len(taxon.places) for taxon in taxa.values()}) > 1:
+            self._note("a time without a row for a taxon was taken as missing, not as zero")
+        return taxa
+
+    def _taxa_in_columns(self) -> dict[str, _Taxon]:
+        by_name: dict[str, list[tuple[str, int]]] = {}
+        for column, cell in self._other_columns().items():
+            if any(is_number(self._dated.rows[place].cell(column)) for place in self._places):
+                name = without_unit(_CONCENTRATION.sub("", _COUNT.sub("", cell))) or cell
+                by_name.setdefault(plain_name(name), []).append((name, column))
+        taxa = {}
+        for found in by_name.values():
+            # Beside its concentration, a taxon may have the number of grains counted.
+            heading = self._dated.heading
+            found = [pair for pair in found if not _COUNT.search(heading.cell(pair[1]))] or found
+            if found[1:]:
+                raise self._dated.table.error(heading, f"{found[0][0]!r} heads two columns")
+            taxa[found[0][0]] = _Taxon(found[0][1], self._places)
+        if not taxa:
             raise FileError(self.path, "no column beside the dates holds numbers")
-        return found
+        return taxa

@@ -1,8 +1,9 @@
 """A period's counts and concentrations, as they are published. See docs/topics.md."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
+from math import fsum
 
 from pollenedge.counting.messages import Concentration, Counts
 from pollenedge.counting.minute import Minute
@@ -20,7 +21,10 @@ class Reporter:
         station: str,
         taxa: dict[str, Taxon],
         maintenance: Sequence[tuple[int, int]] = (),
+        merged: Mapping[str, str] | None = None,
     ) -> None:
+        """With `merged`, each class in it counts towards the name that it gives, and no other."""
+        self._merged, self._classes_of = merged, cache(self._find_classes)
         self._store, self._station, self._maintenance = store, station, maintenance
         self.set_scales(taxa)
 
@@ -44,16 +48,19 @@ class Reporter:
         )
         # After a change of model, a class has only the air of the minutes that looked for it.
         volumes: dict[str, float] = {}
+        members: dict[str, set[str]] = {}
         pollen: set[str] = set()
         for model_ids, volume in total.volume_by_models.items():
-            known = {c.name: c for i in model_ids for c in self._store.models.get(i).classes}
-            for entry in known.values():
-                volumes[entry.name] = volumes.get(entry.name, 0) + volume
-                pollen.update([entry.name] * entry.pollen)
+            known, own_pollen = self._classes_of(model_ids)
+            pollen |= own_pollen
+            for name, classes in known.items():
+                volumes[name] = volumes.get(name, 0) + volume
+                members[name] = members[name] | classes if name in members else classes
         if len({i for ids in total.volume_by_models for i in ids}) > 1:
             total.quality.add("mixed_models")
         volume_m3 = sum(total.volume_by_models.values())
-        taxa, total_pollen = self._concentrations(total.taxa, volumes, pollen, volume_m3)
+        taxa = {name: self._together(total.taxa, members[name], v) for name, v in volumes.items()}
+        total_pollen = self._together(total.taxa, pollen, volume_m3)
         accepted = total.taxa.total() + total.unassigned
         model = self._store.models.get(total.last_model_id)
         return Counts(
@@ -75,19 +82,24 @@ class Reporter:
             model=ModelName(model.name, model.sha256),
         )
 
-    def _concentrations(
-        self, counts: Counter[str], volumes: dict[str, float], pollen: set[str], volume_m3: float
-    ) -> tuple[dict[str, Concentration], Concentration]:
-        rows = [(counts[name], self._scale(name), v) for name, v in volumes.items()]
-        of_pollen = [row for name, row in zip(volumes, rows, strict=True) if name in pollen]
-        count = sum(n for n, _, _ in of_pollen)
-        # The scale that makes the total the sum of its taxa; with nothing seen, the largest.
-        scale = max((scale for _, scale, _ in of_pollen), default=1.0)
-        if count:
-            scale = sum(n * s * (volume_m3 / v if v else 1) for n, s, v in of_pollen) / count
-        rows.append((count, round(scale, 6), volume_m3))
-        *taxa, total = (Concentration(n, s, *_per_m3(n, s, v)) for n, s, v in rows)
-        return dict(zip(volumes, taxa, strict=True)), total
+    def _find_classes(self, model_ids: tuple[int, ...]) -> tuple[dict[str, set[str]], set[str]]:
+        """The classes of these models by the name that they are reported under, and the pollen."""
+        classes = [entry for i in model_ids for entry in self._store.models.get(i).classes]
+        known: dict[str, set[str]] = {}
+        for entry in classes:
+            if name := entry.name if self._merged is None else self._merged.get(entry.name):
+                known.setdefault(name, set()).add(entry.name)
+        return known, {entry.name for entry in classes if entry.pollen}
+
+    def _together(self, counts: Counter[str], names: set[str], volume_m3: float) -> Concentration:
+        if len(names) == 1:
+            [name] = names
+            count, scale = counts.get(name, 0), self._scale(name)
+        else:  # their mean scale by count; with nothing seen, the largest
+            count = sum(counts.get(name, 0) for name in names)
+            scaled = fsum(counts.get(name, 0) * self._scale(name) for name in names)
+            scale = round(scaled / count, 6) if count else max(map(self._scale, names), default=1.0)
+        return Concentration(count, scale, *_per_m3(count, scale, volume_m3))
 
 
 class _Sum:
@@ -120,16 +132,9 @@ def _per_m3(count: int, scale: float, volume_m3: float) -> tuple[float | None, .
     return tuple(float(f"{value * scale / volume_m3:.7g}") for value in (count, low, high))
 
 
-def sum_of_classes(classes: list[Concentration]) -> Concentration:
-    """Several classes as one. The interval is exact where their scales and volumes are alike."""
-    measured = [(c.count, c.per_m3 or 0, c.high) for c in classes if c.high is not None]
-    if len(measured) < 2:
-        return next(
-            (c for c in classes if c.high is not None), Concentration(0, 1, None, None, None)
-        )
-    count, per_m3 = sum(n for n, _, _ in measured), sum(value for _, value, _ in measured)
-    one_grain = (
-        per_m3 / count if count else max(high for *_, high in measured) / poisson_interval(0)[1]
-    )
-    scale = sum(c.count * c.scale for c in classes) / count if count else classes[0].scale
-    return Concentration(count, scale, *_per_m3(count, one_grain, 1))
+def measured_s(counts: Counts, taxon: Concentration) -> float:
+    """After a change of model, a class may have been looked for in a part of the period only."""
+    if not taxon.high:
+        return 0
+    volume_m3 = poisson_interval(taxon.count)[1] * taxon.scale / taxon.high
+    return round(counts.covered_s * volume_m3 / counts.volume_m3, 1)

@@ -9,8 +9,8 @@ from pollenedge.arrays import Array
 from pollenedge.model.reference import Reference, signal_profiles
 from pollenedge.pipeline import Particles
 from pollenedge.store import Store
+from pollenedge.times import DAY_S
 
-_DAY_S = 86400
 _WINDOW = 500  # particles
 _SIGNAL_LIMIT = 0.5  # spreads; chance gives about 0.05
 _DAYS_COMPARED, _FEWEST_DAYS, _FEWEST_DETECTED = 14, 5, 20_000
@@ -43,9 +43,9 @@ class SignalDrift:
 def count_drift(store: Store, end: int, is_air: Callable[[int], bool]) -> Iterator[tuple[str, str]]:
     """Judge the day before `end` against the two weeks before that."""
     detected, accepted, labels = Counter[int](), Counter[int](), Counter[str]()
-    for start, minute in store.minutes.between(end - (_DAYS_COMPARED + 1) * _DAY_S, end):
+    for start, minute in store.minutes.between(end - (_DAYS_COMPARED + 1) * DAY_S, end):
         if is_air(start):
-            day, total = (end - 1 - start) // _DAY_S, minute.detected
+            day, total = (end - 1 - start) // DAY_S, minute.detected
             detected[day] += total
             accepted[day] += total - sum(minute.rejected.values())
             if day == 0:

@@ -20,9 +20,8 @@ from pollenedge.mqtt.publisher import Publisher
 from pollenedge.settings import Settings
 from pollenedge.sources import Source
 from pollenedge.store import Store
-from pollenedge.times import MINUTE_S, iso
+from pollenedge.times import HOUR_S, MINUTE_S, iso
 
-_HOUR_S = 3600
 _SILENT_S = 300
 _BACKLOG_FILES, _BACKLOG_PERIODS = 30, 200
 _LOW_DISK_MB = 200
@@ -137,8 +136,8 @@ class Monitor:
     def _drift_in_counts(self, end: int | None) -> dict[str, str]:
         """It reads two weeks of minutes, so once for each hour counted, and not while racing."""
         hour, judged_at = self._drift_judged_at
-        if end and end // _HOUR_S != hour and (not hour or time.monotonic() > judged_at + 60):
-            self._drift_judged_at = end // _HOUR_S, time.monotonic()
+        if end and end // HOUR_S != hour and (not hour or time.monotonic() > judged_at + 60):
+            self._drift_judged_at = end // HOUR_S, time.monotonic()
             self._count_drift = dict(
                 count_drift(self.store, end, lambda t: not self.maintenance.is_on(t))
             )

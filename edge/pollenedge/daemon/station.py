@@ -30,7 +30,7 @@ from pollenedge.explain.explanation import RequestError
 from pollenedge.memory import give_back_memory
 from pollenedge.model.bundle import Bundle, load_bundle
 from pollenedge.mqtt.broker import topic
-from pollenedge.mqtt.home_assistant import CURRENT, describe_device, discovery_topic
+from pollenedge.mqtt.home_assistant import tell_home_assistant
 from pollenedge.mqtt.link import Link
 from pollenedge.mqtt.publisher import Publisher
 from pollenedge.pipeline import Pipeline
@@ -160,25 +160,16 @@ class Station:
             self._publisher.retain(topic(health.station, "health"), health)
             self._alarms_sent, self._health_at = alarms, time.monotonic() + _HEALTH_EVERY_S
             self._notifier.send(f"STATUS=Alarms: {', '.join(alarms) or 'none'}")
-        if self._settings.mqtt.home_assistant:
-            self._tell_home_assistant()
+        bundle = self._intake.pipeline.bundle
+        tell_home_assistant(
+            self._settings, bundle.manifest, self._store, self._reporter, self._publisher
+        )
         if self._arrivals is None:
             give_back_memory()
         if self._intake.gate:
             self._intake.gate.close_minute_if_idle()
         if self._intake.ledger.release_held():
             self._source.look_again()
-
-    def _tell_home_assistant(self) -> None:
-        settings, bundle = self._settings, self._intake.pipeline.bundle
-        hour = self._reporter.last_hour()
-        simulated = bundle.simulated or bool(hour and hour.simulated)
-        device = describe_device(
-            settings.station, bundle.manifest, list(self._store.models.classes()), simulated
-        )
-        self._publisher.retain(discovery_topic(settings), device)
-        if hour:
-            self._publisher.retain(topic(settings.station, CURRENT), hour)
 
     def _health(self) -> Health:
         health = self._monitor.health(self._settings, self._intake)

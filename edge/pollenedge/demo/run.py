@@ -54,7 +54,10 @@ def run_demo(
     feed: Feed = partial(_replay, _files_to_replay(paths)) if paths else _simulate
     out, port = console(), port or _free_port(MQTT_PORTS["mqtt"])
     seconds = seconds or (None if out.is_terminal else _UNWATCHED_S)
-    with tempfile.TemporaryDirectory(prefix="pollenedge-demo-") as scratch, embedded_broker(port):
+    with (
+        tempfile.TemporaryDirectory(prefix="pollenedge-demo-") as scratch,
+        embedded_broker(port, "choose another --port"),
+    ):
         settings = Settings(
             station=STATION,
             model=model or DEMO_MODEL,

@@ -8,18 +8,19 @@ from typing import NamedTuple
 
 from pollenedge import __version__
 from pollenedge.counting.messages import Concentration, Counts
-from pollenedge.counting.report import sum_of_classes
+from pollenedge.counting.report import measured_s
 from pollenedge.errors import PollenedgeError
 from pollenedge.exports.counts_table import Gap
 from pollenedge.exports.ebas_components import TOTAL, map_classes
 from pollenedge.exports.periods import Periods
-from pollenedge.outputs import open_output
+from pollenedge.outputs import open_output, takes_stdout
 from pollenedge.settings import Ebas, Person
+from pollenedge.times import DAY_S, HOUR_S
 
-_HOUR_S, _DAY_S = 3600, 86400
 _MISSING, _CALIBRATION, _OUT_OF_RANGE = 999, 980, 695
 _INCOMPLETE = ((0.5, 390), (0.75, 392), (0.9, 394))  # the flag for less than this share
 _DECIMALS = 2
+_CONSTANT_HOURS = 59 * 24
 
 
 class _Value(NamedTuple):
@@ -33,29 +34,32 @@ Column = list[_Value]
 
 def write_ebas(out: Path, settings: Ebas, hours: Periods, tell: Callable[[str], None]) -> Path:
     """Into a folder, the file gets the name that EBAS expects. Returns its path."""
-    members = map_classes(hours.classes, settings.components)
-    columns, models = _read_columns(hours, members)
+    mapped = map_classes(hours.classes, settings.components)
+    columns, models = _read_columns(hours, mapped)
     if TOTAL not in columns:
         raise PollenedgeError("no air was measured in that range, and EBAS takes no empty file")
-    mapped = {name for names in members.values() for name in names}
     for name, entry in hours.classes.items():
         if entry.pollen and name not in mapped and name not in settings.components:
             tell(f"{name} is in {TOTAL} only; ebas.components can give it a component.")
     now = int(time.time())
     name, lines = _compose(settings, hours.starts, columns, models, now)
-    path = out / name if out.is_dir() else out
+    path = out / name if is_folder(out) else out
+    if is_folder(out):
+        out.mkdir(exist_ok=True)
     with open_output(path) as file:
         file.writelines(f"{line}\n" for line in lines)
     return path
 
 
-def _read_columns(
-    hours: Periods, members: dict[str, list[str]]
-) -> tuple[dict[str, Column], list[str]]:
+def is_folder(out: Path) -> bool:
+    return out.is_dir() or not (out.suffix or out.exists() or takes_stdout(out))
+
+
+def _read_columns(hours: Periods, mapped: dict[str, str]) -> tuple[dict[str, Column], list[str]]:
     """The components that were measured at all, and the models that counted."""
-    columns: dict[str, Column] = {component: [] for component in [*members, TOTAL]}
+    columns: dict[str, Column] = {component: [] for component in [*sorted(mapped.values()), TOTAL]}
     models: dict[str, None] = {}
-    for hour in hours:
+    for hour in hours.read(mapped):
         if isinstance(hour, Counts) and hour.simulated:
             raise PollenedgeError(
                 f"the hour from {hour.start} is simulated, and EBAS takes measurements only"
@@ -66,21 +70,21 @@ def _read_columns(
                 column.append(_Value(None, None, (flag,)))
             continue
         models[f"{hour.model.name} ({hour.model.sha256[:12]})"] = None
-        columns[TOTAL].append(_value(hour, [hour.total_pollen]))
-        for component, names in members.items():
-            columns[component].append(_value(hour, [hour.taxa[n] for n in names if n in hour.taxa]))
+        for component, column in columns.items():
+            column.append(
+                _value(hour, hour.total_pollen if component == TOTAL else hour.taxa.get(component))
+            )
     measured = {
         c: column for c, column in columns.items() if any(v.mean is not None for v in column)
     }
     return measured, list(models)
 
 
-def _value(hour: Counts, classes: list[Concentration]) -> _Value:
-    total = sum_of_classes(classes)
-    if total.per_m3 is None or total.low is None or total.high is None:
+def _value(hour: Counts, total: Concentration | None) -> _Value:
+    if total is None or total.per_m3 is None or total.low is None or total.high is None:
         return _Value(None, None, (_MISSING,))
     flags = [_OUT_OF_RANGE] * ("rate_cap" in hour.quality)
-    flags += [flag for least, flag in _INCOMPLETE if hour.covered_s / _HOUR_S < least][:1]
+    flags += [flag for least, flag in _INCOMPLETE if measured_s(hour, total) < least * HOUR_S][:1]
     return _Value(total.per_m3, (total.high - total.low) / 2, tuple(flags) or (0,))
 
 
@@ -90,7 +94,7 @@ def _compose(
     """The file's name and lines."""
     first, revised = datetime.fromtimestamp(starts[0], UTC), datetime.fromtimestamp(now, UTC)
     origin = int(datetime(first.year, 1, 1, tzinfo=UTC).timestamp())
-    days = [(start - origin) / _DAY_S for start in (*starts, starts[-1] + _HOUR_S)]
+    days = [(start - origin) / DAY_S for start in (*starts, starts[-1] + HOUR_S)]
     variables = [
         _numbers("starttime", "", days[:-1], 6),
         _numbers(
@@ -107,7 +111,7 @@ def _compose(
         " ".join(settings.projects),
         "1 1",
         f"{first.year} 01 01 {revised:%Y %m %d}",
-        f"{_HOUR_S / _DAY_S:.6f}",
+        f"{HOUR_S / DAY_S:.6f}",
         "days from file reference point",
         str(len(variables) - 1),
         " ".join(["1"] * (len(variables) - 1)),
@@ -137,10 +141,11 @@ def _measurements(columns: dict[str, Column]) -> list[_Variable]:
     for component, column in columns.items():
         title, about = component.removeprefix("pollen_"), f"{component}, 1/m3, Statistics="
         means, uncertainties, _ = zip(*column, strict=True)
-        variables += [
-            _numbers(title, about + "arithmetic mean", means, _DECIMALS),
-            _numbers(f"{title}_unc", about + "uncertainty", uncertainties, _DECIMALS),
-        ]
+        variables.append(_numbers(title, about + "arithmetic mean", means, _DECIMALS))
+        spread = _numbers(f"{title}_unc", about + "uncertainty", uncertainties, _DECIMALS)
+        # EBAS takes a long constant series for a fault, and that of a class never seen can be one.
+        if len(column) <= _CONSTANT_HOURS or len({*spread.cells} - {spread.fill}) > 1:
+            variables.append(spread)
         if not is_shared or component == TOTAL:
             digits = ["".join(f"{flag:03d}" for flag in some) for some in flags[component]]
             width = max(map(len, digits))
@@ -207,15 +212,17 @@ def _metadata(
         "Submitter": settings.submitters or settings.originators,
     }
     people = [
-        f"{role}: {_fields(p.last_name, p.first_name, p.email, *_organisation(settings))}"
+        (role, _fields(p.last_name, p.first_name, p.email, *_organisation(settings)))
         for role, persons in roles.items()
         for p in persons
     ]
-    return name, [f"{key}: {value}".rstrip() for key, value in fields.items()] + people
+    return name, [
+        f"{tag}: {_quoted(text, ':')}".rstrip() for tag, text in [*fields.items(), *people]
+    ]
 
 
 def _period_code(first: datetime, hours: int) -> str:
-    end = datetime.fromtimestamp(first.timestamp() + hours * _HOUR_S, UTC)
+    end = datetime.fromtimestamp(first.timestamp() + hours * HOUR_S, UTC)
     months = (end.year - first.year) * 12 + end.month - first.month
     if months and (end.day, end.hour) == (first.day, first.hour):
         return f"{months}mo" if months % 12 else f"{months // 12}y"
@@ -232,4 +239,8 @@ def _names(people: Iterable[Person]) -> str:
 
 
 def _fields(*texts: str) -> str:
-    return ", ".join('"' + t.replace('"', '""') + '"' if set(t) & set(',;"') else t for t in texts)
+    return ", ".join(_quoted(text, ',;"') for text in texts)
+
+
+def _quoted(text: str, if_it_has: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if set(text) & set(if_it_has) else text

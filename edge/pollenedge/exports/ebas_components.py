@@ -19,8 +19,8 @@ COMPONENTS = [f"pollen_{name}" for name in _POLLEN.split()] + [f"spores_fungi{n}
 """Those of a pollen monitor, as of ebas-io 4.7.1."""
 
 
-def map_classes(classes: dict[str, ModelClass], given: dict[str, str]) -> dict[str, list[str]]:
-    """The classes of each component. By default a pollen class goes by its species or genus."""
+def map_classes(classes: dict[str, ModelClass], given: dict[str, str]) -> dict[str, str]:
+    """The component of each class that has one; by default, that of its species or genus."""
     check_classes("ebas.components", given, list(classes))
     for name, component in given.items():
         if component and component not in COMPONENTS:
@@ -28,10 +28,10 @@ def map_classes(classes: dict[str, ModelClass], given: dict[str, str]) -> dict[s
             raise PollenedgeError(
                 f"setting ebas.components.{name}: EBAS has no {component!r}; {hint}"
             )
-    members: dict[str, list[str]] = {}
+    components = {}
     for name, entry in classes.items():
         words = name.lower().replace("_", " ").split()
         fitting = [c for n in (2, 1) if (c := "_".join(["pollen", *words[:n]])) in COMPONENTS]
         if component := given.get(name, fitting[0] if fitting and entry.pollen else ""):
-            members.setdefault(component, []).append(name)
-    return dict(sorted(members.items()))
+            components[name] = component
+    return components

@@ -26,7 +26,7 @@ class Periods:
         """Known once all periods have been read."""
         self._store, self._period = store, period
         self._maintenance: list[Window] = read_windows(settings.state_dir)
-        self._reporter = Reporter(store, settings.station, settings.taxa, self._maintenance)
+        self._settings = settings
         if len(self) > MAX_PERIODS:
             raise PollenedgeError(f"that is over the limit of {MAX_PERIODS:,} periods in one file")
         if next(self._booked(), None) is None:
@@ -37,7 +37,9 @@ class Periods:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __iter__(self) -> Iterator[Counts | Gap]:
+    def read(self, merged: dict[str, str] | None = None) -> Iterator[Counts | Gap]:
+        station, taxa = self._settings.station, self._settings.taxa
+        reporter = Reporter(self._store, station, taxa, self._maintenance, merged)
         booked = self._booked()
         next_booked = next(booked, None)
         with progress_bar() as progress:
@@ -45,7 +47,7 @@ class Periods:
             for start in self.starts:
                 if start == next_booked:
                     counts, next_booked = (
-                        self._reporter.period(self._period, start),
+                        reporter.period(self._period, start),
                         next(booked, None),
                     )
                     self.measured += counts.covered_s > 0

@@ -12,16 +12,18 @@ from amqtt.errors import BrokerError
 from pollenedge.errors import PollenedgeError
 from pollenedge.mqtt.broker import LOOPBACK
 
+_USE_ANOTHER = "set mqtt.url to use a broker that is there, or choose another mqtt.embedded_port"
+
 
 @contextmanager
-def embedded_broker(port: int) -> Iterator[None]:
+def embedded_broker(port: int, if_taken: str = _USE_ANOTHER) -> Iterator[None]:
     # amqtt logs ordinary comings and goings as errors. The link reports what matters.
     for name in ("amqtt", "transitions"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="broker", daemon=True).start()
     try:
-        broker = asyncio.run_coroutine_threadsafe(_start(port), loop).result()
+        broker = asyncio.run_coroutine_threadsafe(_start(port, if_taken), loop).result()
         try:
             yield
         finally:
@@ -31,7 +33,7 @@ def embedded_broker(port: int) -> Iterator[None]:
         loop.call_soon_threadsafe(loop.stop)
 
 
-async def _start(port: int) -> Broker:
+async def _start(port: int, if_taken: str) -> Broker:
     broker = Broker(
         {
             "listeners": {"default": {"type": "tcp", "bind": f"{LOOPBACK}:{port}"}},
@@ -48,6 +50,6 @@ async def _start(port: int) -> Broker:
     except BrokerError as error:
         raise PollenedgeError(
             f"the embedded broker cannot listen on {LOOPBACK}:{port} ({error.__cause__}); "
-            "set mqtt.url to use a broker that is there, or choose another mqtt.embedded_port"
+            + if_taken
         ) from None
     return broker

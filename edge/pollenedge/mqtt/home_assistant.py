@@ -8,10 +8,13 @@ from typing import Any
 import msgspec
 
 from pollenedge import __version__
+from pollenedge.counting.report import Reporter
 from pollenedge.daemon.health import STALE_S
 from pollenedge.model.manifest import Manifest
 from pollenedge.mqtt.broker import topic
+from pollenedge.mqtt.publisher import Publisher
 from pollenedge.settings import Settings
+from pollenedge.store import Store
 
 DISCOVERY_TOPIC = "{prefix}/device/{device}/config"
 
@@ -27,7 +30,29 @@ class Discovery(msgspec.Struct):
     components: dict[str, dict[str, Any]]
 
 
-def discovery_topic(settings: Settings) -> str:
+def tell_home_assistant(
+    settings: Settings, model: Manifest, store: Store, reporter: Reporter, publisher: Publisher
+) -> None:
+    """Also take back what was announced under other settings, or its values would look current."""
+    topics = []
+    if settings.mqtt.home_assistant:
+        topics, hour = (
+            [_discovery_topic(settings), topic(settings.station, CURRENT)],
+            reporter.last_hour(),
+        )
+        simulated = model.provenance.simulated or bool(hour and hour.simulated)
+        classes = list(store.models.classes())
+        publisher.retain(topics[0], describe_device(settings.station, model, classes, simulated))
+        if hour:
+            publisher.retain(topics[1], hour)
+    announced = msgspec.json.decode(store.notes.get("home_assistant", b"[]"), type=list[str])
+    for name in (outdated := set(announced) - set(topics)):
+        publisher.retain(name, None)
+    if announced != topics and (publisher.connected or not outdated):
+        store.notes.put("home_assistant", msgspec.json.encode(topics))
+
+
+def _discovery_topic(settings: Settings) -> str:
     prefix = settings.mqtt.discovery_prefix
     return DISCOVERY_TOPIC.format(prefix=prefix, device=_identifier("pollenedge", settings.station))
 

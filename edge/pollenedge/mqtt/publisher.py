@@ -60,8 +60,8 @@ class Publisher:
         return queued
 
     def retain(self, full_topic: str, message: object) -> None:
-        """Have the broker hold this message, also after it has restarted."""
-        self._retained[full_topic] = msgspec.json.encode(message)
+        """Have the broker hold this message, also after it has restarted. None clears the topic."""
+        self._retained[full_topic] = b"" if message is None else msgspec.json.encode(message)
 
     def pump(self) -> None:
         """Do what can be done now, without waiting for the broker."""

@@ -93,7 +93,7 @@ def open_checkpoint(
                 checkpoint.table = stack.enter_context(open_output(particles)).buffer
             yield checkpoint
             return
-        folder = anchor.with_name(f".{anchor.name}.resume")
+        folder = (anchor := anchor.resolve()).with_name(f".{anchor.name}.resume")
         stack.enter_context(sole_use(folder, "another classify is writing this table"))
         checkpoint = _resume(folder, start, tell) or start(_new_store(folder))
         stack.callback(checkpoint.store.close)
@@ -107,7 +107,7 @@ def open_checkpoint(
             raise
         if particles and checkpoint.table:
             checkpoint.table.close()
-            (folder / _TABLE_FILE).replace(particles)
+            (folder / _TABLE_FILE).replace(particles.resolve())
         shutil.rmtree(folder, ignore_errors=True)
 
 

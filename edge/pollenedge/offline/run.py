@@ -58,6 +58,9 @@ def classify_files(
                 results = _results(pipeline, task, portions(checkpoint.remaining), options, tell)
                 with closing(results):
                     job.book(results, partial(progress.advance, bar))
+                if (gone := total - checkpoint.tally.read - checkpoint.tally.unreadable) > 0:
+                    tell(f"error: {gone:,} files that were there at the start have gone")
+                    checkpoint.tally.unreadable += gone
                 if options.counts:
                     with open_output(options.counts) as file:
                         write_counts(file, pipeline.bundle.class_names, job.periods(options.period))

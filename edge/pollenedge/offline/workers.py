@@ -67,11 +67,13 @@ def on_cluster(
 ) -> Results:
     """Dask itself gives a lost worker's portions to the others."""
     import distributed
+    from distributed.comm.addressing import get_address_host_port
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # what matters is raised
     try:
+        get_address_host_port(address)  # a half-made client hangs at exit
         client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, NotImplementedError) as error:
         raise PollenedgeError(f"no Dask scheduler answers at {address}: {error}") from None
     pending: deque[tuple[Portion, distributed.Future[Result]]] = deque()
     threads, turn = 0, 0

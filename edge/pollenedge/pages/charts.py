@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 from math import ceil, floor, isnan, log10
 from typing import NamedTuple
 
-_HOUR_S, _DAY_S = 3600, 86400
+from pollenedge.times import DAY_S, HOUR_S
+
 _TIME_STEPS_S = (
     600,
     1800,
-    *(n * _HOUR_S for n in (1, 3, 6, 12, 24, 48, 168, 336, 672, 1344, 2688)),
+    *(n * HOUR_S for n in (1, 3, 6, 12, 24, 48, 168, 336, 672, 1344, 2688)),
 )
 _MOST_TICKS = 5
 
@@ -37,10 +38,10 @@ def value_axis(largest: float, smallest: float = 0) -> Axis:
 
 def time_axis(start: int, end: int) -> Axis:
     rough_s = (end - start) // _MOST_TICKS
-    step_s = next((s for s in _TIME_STEPS_S if s >= rough_s), rough_s // _DAY_S * _DAY_S)
-    axis, date = Axis(start, end, []), "%b %Y" if rough_s > 56 * _DAY_S else "%-d %b"
+    step_s = next((s for s in _TIME_STEPS_S if s >= rough_s), rough_s // DAY_S * DAY_S)
+    axis, date = Axis(start, end, []), "%b %Y" if rough_s > 56 * DAY_S else "%-d %b"
     for tick in range(-(-start // step_s) * step_s, end, step_s):
-        label = datetime.fromtimestamp(tick, UTC).strftime("%H:%M" if tick % _DAY_S else date)
+        label = datetime.fromtimestamp(tick, UTC).strftime("%H:%M" if tick % DAY_S else date)
         axis.ticks.append((axis.place(tick), label))
     return axis
 

@@ -1,182 +1,169 @@
-"""Find the heading, the rows and their times in a table of values by date."""
+"""The rows of a table of values by date, each with its start and its length."""
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import pairwise
 from typing import NamedTuple
 
 from pollenedge.errors import FileError
-from pollenedge.tables.dates import (
-    Clock,
-    DateOrder,
-    Stamp,
-    parse_clock,
-    parse_serial,
-    parse_stamp,
-    settle_days,
-)
+from pollenedge.tables.dates import DateOrder, Stamp, parse_clock, parse_stamp, settle_days
+from pollenedge.tables.time_columns import When, find_layout, plain_name
 from pollenedge.tables.typed import Row, TypedTable, is_number
+from pollenedge.times import DAY_S, HOUR_S
 
-_HOUR_S, _DAY_S = 3600, 86400
-_ROWS_TRIED = 200
-_UNIT = re.compile(r"[(\[].*?[)\]]|\b(?:\w+ ?(?:/|per) ?)?m\^?-?3\b|\butc\b")
-_TIME_OF_DAY = ("time", "hour", "hours", "hr", "start time", "heure", "zeit", "uhrzeit", "stunde")
-_END = ("end", "to", "until", "stop", "end time", "end date", "endtime")
-_SUMMARY = re.compile(r"[^\W\d]", re.IGNORECASE)  # such as Total or Mean
+MAX_ROW_DAYS = 31
+
+_SUMMARY = re.compile(r"\b(total|sum|summe|mean|average|mittel|max|min)", re.IGNORECASE)
+_OFFSET = re.compile(r"(?:\b|_)(?:utc|gmt) ?([+-]\d\d?)?\b", re.IGNORECASE)
+_LOCAL = re.compile(r"\b(ces?t|mes?z|ees?t|bst|local)\b", re.IGNORECASE)
+_ADD_AN_END = "add a column `end` that says when each row ends"
 
 
 class TimeOptions(NamedTuple):
-    zone: tzinfo = UTC
-    """Of times that name none."""
+    zone: tzinfo | None = None
+    """Of times that name none; by default UTC."""
     order: DateOrder | None = None
-
-
-def plain_name(heading: str) -> str:
-    """Without case, units and punctuation."""
-    return " ".join(re.sub(r"[\W_]+", " ", _UNIT.sub("", heading.casefold())).split())
+    shift_s: int = 0
 
 
 class DatedTable:
     def __init__(self, table: TypedTable, options: TimeOptions) -> None:
         self.table, self._options = table, options
-        self._dates = _find_dates(table)
-        self.heading, column = _find_heading(table, self._dates.first_row), self._dates.columns[0]
+        self.heading, self._parse, start, end = find_layout(table)
         self.names = [plain_name(cell) for cell in self.heading.cells]
-        self._clock_column = next((i for i in self.columns(*_TIME_OF_DAY) if i != column), None)
-        self._end_column = next((i for i in self.columns(*_END) if i != column), None)
-        self.time_columns = {column, self._clock_column, self._end_column}
-        self.time_columns |= set(self.columns("year", "month", "day"))
-        self.rows, stamps = self._read_rows(table.rows[table.rows.index(self.heading) + 1 :])
-        self._local = self._local_times(stamps, self._dates.text)
-        self.step_s = self._step_s()
-        """How long a row lasts."""
-        # Hours that run from 1 to 24 are named after their end.
+        whens = [when for when in (start, end) if when]
+        self.time_columns = {column for when in whens for column in when.columns}
+        self.rows = [
+            row
+            for row in table.rows[table.rows.index(self.heading) + 1 :]
+            if self._has_values(row, whens[0])
+        ]
+        if not self.rows:
+            raise FileError(table.path, "it has no rows of values")
+        stamps = self._stamps(whens[0])
+        # Clock readings in seconds, as if the zone were UTC.
+        self._readings = self._to_readings(stamps, whens[0])
+        self.lengths_s = self._lengths_to(end) if start and end else self._lengths_by_spacing()
+        self.step_s = _most_common(self.lengths_s)
         clocks = {stamp.clock.seconds for stamp in stamps}
-        by_end = (_DAY_S in clocks and 0 not in clocks) or column in self.columns(*_END)
-        self._local = [(time - timedelta(0, self.step_s * by_end), o) for time, o in self._local]
+        if self.step_s == HOUR_S and clocks == set(range(HOUR_S, 13 * HOUR_S, HOUR_S)):
+            raise FileError(table.path, "its hours run from 1 to 12 only; write times like 14:00")
+        if options.shift_s >= 0 and (not start or (DAY_S in clocks and 0 not in clocks)):
+            # Rows are named after their end, as are hours that run up to 24.
+            self._readings = [reading - self.step_s for reading in self._readings]
+        in_heading = self._offset_in_heading()
+        self._offsets_s = [
+            in_heading if s.clock.offset_s is None else s.clock.offset_s for s in stamps
+        ]
 
     def columns(self, *names: str) -> list[int]:
         return [place for place, name in enumerate(self.names) if name in names]
 
     def starts(self, places: list[int]) -> list[int]:
         """Unix times of some rows. A local time that comes twice is summer time, then winter's."""
-        seen, starts = set[datetime](), []
-        for time, offset_s in (self._local[place] for place in places):
-            if offset_s is None:
-                zoned = time.replace(tzinfo=self._options.zone, fold=time in seen)
-                starts.append(int(zoned.timestamp()))
-                seen.add(time)
-            else:
-                starts.append(int(time.timestamp()) - offset_s)
+        seen, starts, zone = set[int](), [], self._options.zone
+        for reading, offset_s in ((self._readings[p], self._offsets_s[p]) for p in places):
+            if offset_s is None and zone:
+                local = datetime.fromtimestamp(reading, UTC).replace(
+                    tzinfo=zone, fold=reading in seen
+                )
+                offset_s = int((local.utcoffset() or timedelta()).total_seconds())
+                seen.add(reading)
+            starts.append(reading - (offset_s or 0) + self._options.shift_s)
         return starts
 
-    def _read_rows(self, below: list[Row]) -> tuple[list[Row], list[Stamp]]:
-        rows, stamps = [], list[Stamp]()
-        for row in below:
-            text = self._dates.text(row)
-            clock = "" if self._clock_column is None else row.cell(self._clock_column)
-            if stamps and clock and not text:  # the date stands beside a day's first hour alone
-                stamp: Stamp | None = stamps[-1]
-            else:
-                stamp = self._dates.parse(text)
-            if stamp is None:
-                is_remark = not any(map(is_number, row.cells)) and not re.match(r"\d", text)
-                if is_remark or (
-                    _SUMMARY.match(next(filter(None, row.cells))) and not re.search(r"\d", text)
-                ):
-                    continue
-                raise self.table.error(row, f"{text!r} is not a date like 2019-04-19 13:00")
-            if self._clock_column is not None:
-                stamp = stamp._replace(clock=self._time_of_day(row, clock))
-            rows.append(row)
-            stamps.append(stamp)
-        return rows, stamps
-
-    def _time_of_day(self, row: Row, text: str) -> Clock:
-        whole = parse_stamp(text)
-        if (clock := whole.clock if whole else parse_clock(text)) is None:
-            raise self.table.error(row, f"{text!r} is not a time like 13:00")
-        return clock
-
-    def _local_times(
-        self, stamps: list[Stamp], text: Callable[[Row], str]
-    ) -> list[tuple[datetime, int | None]]:
-        def fail(place: int, cause: str) -> FileError:
-            return self.table.error(self.rows[place], f"{text(self.rows[place])!r} {cause}")
-
-        return [
-            (datetime(*day.timetuple()[:3], tzinfo=UTC) + timedelta(0, seconds), offset_s)
-            for day, (*_, (seconds, offset_s)) in zip(
-                settle_days(stamps, self._options.order, fail), stamps, strict=True
+    def _has_values(self, row: Row, when: When) -> bool:
+        """False for remarks and sums. A damaged date counts, so that it is refused by name."""
+        texts = [row.cell(column) for column in when.columns]
+        if any(_SUMMARY.search(text) for text in [row.cells[0], *texts]):
+            return False
+        if any(re.search(r"\d", text) for text in texts):
+            return (
+                self._parse(texts[0]) is not None
+                or bool(re.match(r"\d", "".join(texts)))
+                or any(map(is_number, row.cells))
             )
+        names = [plain_name(cell) for cell in row.cells]
+        if len(set(filter(None, names)) & set(self.names)) > 1 and names != self.names:
+            raise self.table.error(row, "a second heading has other columns; make it one table")
+        is_last = row is self.table.rows[-1]
+        return not any(texts) and not is_last and any(map(is_number, row.cells))
+
+    def _stamps(self, when: When) -> list[Stamp]:
+        stamps: list[Stamp] = []
+        for row in self.rows:
+            text = when.date_text(row)
+            is_same_day = stamps and not text and when.clock is not None  # named once for its hours
+            if (stamp := stamps[-1] if is_same_day else self._parse(text)) is None:
+                raise self.table.error(row, f"{text!r} is not a date like 2019-04-19 13:00")
+            if when.clock is not None:
+                whole = parse_stamp(text := row.cell(when.clock))
+                if (clock := whole.clock if whole else parse_clock(text)) is None:
+                    raise self.table.error(row, f"{text!r} is not a time like 13:00")
+                stamp = stamp._replace(clock=clock)
+            stamps.append(stamp)
+        return stamps
+
+    def _to_readings(self, stamps: list[Stamp], when: When) -> list[int]:
+        def fail(place: int, cause: str) -> FileError:
+            return self.table.error(
+                self.rows[place], f"{when.date_text(self.rows[place])!r} {cause}"
+            )
+
+        days, origin = (
+            settle_days(stamps, self._options.order, fail),
+            datetime.fromtimestamp(0, UTC).date(),
+        )
+        return [
+            (day - origin).days * DAY_S + s.clock.seconds
+            for day, s in zip(days, stamps, strict=True)
         ]
 
-    def _step_s(self) -> int:
-        times = [time for time, _ in self._local]
-        gaps = [b - a for a, b in pairwise(sorted(set(times)))]
-        usual_s = min(_most_common_s(gaps), _DAY_S) if gaps else 0
-        if (column := self._end_column) is not None:
-            ends = [self._dates.parse(row.cell(column)) for row in self.rows]
-            if all(ends):
-                local = self._local_times([*filter(None, ends)], lambda row: row.cell(column))
-                lengths = [end - start for (end, _), start in zip(local, times, strict=True)]
-                usual_s = _most_common_s(lengths) or usual_s
-        if usual_s <= 0:
-            raise FileError(self.table.path, "its rows do not show how long a period is")
-        return usual_s
-
-
-def _most_common_s(lengths: list[timedelta]) -> int:
-    """A drum that is changed by hand gives lengths of about a day, or about two hours."""
-    seconds = (int(length.total_seconds()) for length in lengths)
-    rounded = Counter(s if s < 0.9 * _HOUR_S else round(s / _HOUR_S) * _HOUR_S for s in seconds)
-    return min(rounded, key=lambda s: (-rounded[s], s))
-
-
-class _Dates(NamedTuple):
-    columns: list[int]
-    """One, or those of year, month and day."""
-    parse: Callable[[str], Stamp | None]
-    first_row: int
-
-    def text(self, row: Row) -> str:
-        return "-".join(map(row.cell, self.columns)).strip("-")
-
-
-def _find_dates(table: TypedTable) -> _Dates:
-    sample = table.rows[:_ROWS_TRIED]
-    for place, row in enumerate(sample):
-        names = [plain_name(cell) for cell in row.cells]
-        if {"year", "month", "day"} <= set(names):
-            parts = [names.index(name) for name in ("year", "month", "day")]
-            return _Dates(parts, parse_stamp, place + 1)
-    for parse in (parse_stamp, parse_serial):
-        dated = [[i for i, cell in enumerate(row.cells) if parse(cell)] for row in sample]
-        found = Counter(column for columns in dated for column in columns)
-        column = min(
-            found, key=lambda column: (-2 * found[column] // max(found.values()), column), default=0
+    def _lengths_to(self, end: When) -> list[int]:
+        ends = self._to_readings(self._stamps(end), end)
+        starts = set(self._readings)
+        # Dates alone may name the last day, and not the first one after it.
+        is_inclusive = not any(time % DAY_S for time in ends) and (
+            any(a == b for a, b in zip(self._readings, ends, strict=True))
+            or sum(time + DAY_S in starts for time in ends) > sum(time in starts for time in ends)
         )
-        # A title may hold a date too, but no number beside it.
-        for place, (row, columns) in enumerate(zip(sample, dated, strict=True)):
-            others = (cell for i, cell in enumerate(row.cells) if i not in columns)
-            is_followed = column in next(iter(dated[place + 1 :]), [])
-            if column in columns and (is_followed or any(map(is_number, others))):
-                if parse is parse_serial and 2 * found[column] < len(sample) - place:
-                    break
-                return _Dates([column], parse, place)
-    raise FileError(table.path, "no column holds dates like 2019-04-19 13:00, one for each row")
+        lengths = []
+        for row, start, time in zip(self.rows, self._readings, ends, strict=True):
+            passes_midnight = end.clock is not None and -DAY_S < time - start <= 0
+            lengths.append(_rounded(time - start + DAY_S * (is_inclusive or passes_midnight)))
+            if not 0 < lengths[-1] <= MAX_ROW_DAYS * DAY_S:
+                raise self.table.error(row, f"it must end within {MAX_ROW_DAYS} days of its start")
+        return lengths
+
+    def _lengths_by_spacing(self) -> list[int]:
+        times = sorted(set(self._readings))
+        gaps = [_rounded(later - earlier) for earlier, later in pairwise(times)]
+        if not gaps or (step_s := _most_common(gaps)) > DAY_S:
+            raise FileError(self.table.path, f"its rows are not a day or less apart; {_ADD_AN_END}")
+        for place, gap in enumerate(gaps):
+            turns_daily = step_s < DAY_S and gaps[place : place + 3] == [DAY_S] * 3
+            if turns_daily or (step_s > HOUR_S and 2 * gap < step_s):
+                row = self.rows[self._readings.index(times[place])]
+                raise self.table.error(row, f"here the rows change their spacing; {_ADD_AN_END}")
+        return [step_s] * len(self.rows)
+
+    def _offset_in_heading(self) -> int | None:
+        text = " ".join(map(self.heading.cell, self.time_columns))
+        if named := _OFFSET.search(text):
+            return int(named[1] or 0) * HOUR_S
+        if _LOCAL.search(text) and self._options.zone is None and self.step_s < DAY_S:
+            raise self.table.error(self.heading, "the times are local, so give --timezone")
+        return None
 
 
-def _find_heading(table: TypedTable, first_values: int) -> Row:
-    """Of the rows above the values, the last that has the most names. Units are no names."""
+def _rounded(length_s: int) -> int:
+    """A drum that is changed by hand gives lengths of about a day, or about two hours."""
+    if abs(length_s - DAY_S) <= 3 * HOUR_S:
+        return DAY_S
+    return length_s if length_s < 0.9 * HOUR_S else round(length_s / HOUR_S) * HOUR_S
 
-    def names(row: Row) -> int:
-        return sum(bool(plain_name(cell)) and not is_number(cell) for cell in row.cells)
 
-    above = [row for row in table.rows[:first_values] if names(row) and len(row.cells) > 1]
-    if not above:
-        raise FileError(table.path, "there is no heading above the values to name the columns")
-    width = max(len(row.cells) for row in table.rows[first_values : first_values + 2] or above)
-    return max(reversed(above), key=lambda row: (len(row.cells) >= width, names(row)))
+def _most_common(lengths_s: list[int]) -> int:
+    counts = Counter(lengths_s)
+    return min(counts, key=lambda length: (-counts[length], length))

@@ -61,7 +61,8 @@ def parse_serial(text: str) -> Stamp | None:
 
 def parse_clock(text: str) -> Clock | None:
     """Of a range such as 08-10, its start."""
-    match = _TIME_OF_DAY.fullmatch(re.split(" ?[-–] ?", text.lower())[0].removesuffix(".0000"))
+    start = re.split(" ?[-–] ?", text.lower())[0].removesuffix(".0000")
+    match = _TIME_OF_DAY.fullmatch(re.sub(r"\A(\d\d?)(\d\d)\Z", r"\1:\2", start))
     return _clock(match) if match else None
 
 

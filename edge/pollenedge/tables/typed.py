@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
@@ -15,7 +16,7 @@ MAX_BYTES = 32 * 2**20
 
 _NUMBER = re.compile(r"[+-]?(?=[.,]?[0-9])[0-9.,]+(?:[eE][+-]?[0-9]{1,2})?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # 1,234: either reading fits
-_MISSING = {"", "-", "--", "na", "n/a", "#n/a", "nan", "null"}
+_MISSING = {"", "-", "--", "–", "na", "n/a", "#n/a", "nan", "null"}
 _NOT_DIGITS = str.maketrans({"−": "-", **dict.fromkeys("' \u2019\u00a0\u202f\u2009")})
 _LINES_TRIED = 200
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")  # the last two only so as to say what to do
@@ -33,7 +34,7 @@ class TypedTable:
     """The rows that are not empty: of an xlsx sheet, or under the separator that fits best."""
 
     def __init__(self, path: Path, sheet: str | None = None) -> None:
-        self.path, self._separator = path, ""
+        self.path, self._separator, self._row_word = path, "", "line"
         check_size(path, path.stat().st_size, MAX_BYTES)
         if path.suffix.lower() in _WORKBOOKS:
             self.rows = _tidy(enumerate(read_sheet(path, sheet), 1))
@@ -64,11 +65,18 @@ class TypedTable:
         whole, _, rest = digits.partition(decimal)
         groups_fit = all(len(group) == 3 for group in whole.split(grouping)[1:])
         if not is_number(cell) or not groups_fit or set(rest) & set(".,"):
-            raise self.error(row, f"{cell!r} is not a number")
+            raise self.error(row, f"{cell!r} is not a number; make it one, or leave it empty")
         return float(digits.replace(grouping, "").replace(decimal, "."))
 
     def error(self, row: Row, cause: str) -> FileError:
-        return FileError(self.path, f"line {row.line}: {cause}")
+        return FileError(self.path, f"{self._row_word} {row.line}: {cause}")
+
+    def turn(self) -> None:
+        """Make columns of the rows. Titles, which are much shorter than the others, are dropped."""
+        width = max((len(row.cells) for row in self.rows), default=0)
+        long = [row.cells for row in self.rows if 2 * len(row.cells) > width]
+        self.rows = _tidy(enumerate(map(list, zip_longest(*long, fillvalue="")), 1))
+        self._row_word = "column"
 
     def _decimal_mark(self) -> str | None:
         """The mark that some number shows to be the decimal one, if any does."""
@@ -97,11 +105,7 @@ def _tidy(lines: Iterable[tuple[int, list[str]]]) -> list[Row]:
     return [row for row in rows if any(row.cells) and not row.cells[0].startswith("#")]
 
 
-def _fit(rows: list[Row]) -> int:
+def _fit(rows: list[Row]) -> tuple[int, int]:
     """How many rows come apart cleanly. A decimal comma splits rows too, but leaves debris."""
-    return sum(
-        len(row.cells) > 1
-        and any(map(is_number, row.cells))
-        and not set("\t;|") & set("".join(row.cells))
-        for row in rows
-    )
+    clean = [row for row in rows if row.cells[1:] and not set("\t;|") & set("".join(row.cells))]
+    return sum(any(map(is_number, row.cells)) for row in clean), len(clean)

@@ -11,9 +11,11 @@ from pollenedge.errors import FileError, check_size, nearest_hint
 MAX_UNPACKED_BYTES = 256 * 2**20
 MAX_CELLS = 10_000_000
 
+_FEWEST_ROWS = 8  # of figures; a sheet with fewer holds notes
+
 
 def read_sheet(path: Path, name: str | None) -> list[list[str]]:
-    """Without a name, the one sheet that is much longer than all others."""
+    """Without a name, the one sheet that has rows of figures."""
     import openpyxl
 
     try:
@@ -38,8 +40,11 @@ def read_sheet(path: Path, name: str | None) -> list[list[str]]:
         raise
     except Exception as error:  # openpyxl passes on whatever its parsers raise
         raise FileError(path, f"it is no readable xlsx ({error}); save it as xlsx or CSV") from None
-    longest = max(map(len, sheets.values()), default=0)
-    tables = [title for title, rows in sheets.items() if 4 * len(rows) > longest]
+    filled = {
+        title: sum(any(c[:1].isdigit() for c in row) for row in rows)
+        for title, rows in sheets.items()
+    }
+    tables = [t for t, n in filled.items() if n >= min(_FEWEST_ROWS, max(filled.values()))]
     if len(tables) > 1:
         raise FileError(path, f"it has several tables; choose with --sheet: {', '.join(tables)}")
     return sheets[tables[0]] if tables else []

@@ -62,12 +62,28 @@ def lines(name: str, station: Station) -> list[str]:
 
 
 def picture(stations: dict[str, Station], period: str, problem: str | None) -> RenderableType:
-    headings = "Station", "Status", f"Latest {period} (UTC)", "Pollen per m³", "Most common"
-    table, alarms = Table(*headings, box=None, pad_edge=False), []
-    for name, station in sorted(stations.items()):
-        cells = name, station.state(), station.period(), station.pollen(), station.most_common()
-        style = "red" if station.status != "online" else "yellow" if station.alarms() else None
-        table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
-        alarms += [Text(printable(f"{name}: {alarm}"), "yellow") for alarm in station.alarms()]
+    """What needs attention comes first, since a terminal may not hold all."""
+    offline = [name for name, station in stations.items() if station.status != "online"]
+    alarms = sorted(f"{name}: {a}" for name, station in stations.items() for a in station.alarms())
     notes = [Text(problem, "bold red")] if problem else []
-    return Group(*notes, table if stations else Text("No station has published yet."), "", *alarms)
+    notes.append(
+        Text(f"Stations: {len(stations)}. Not online: {len(offline)}. Alarms: {len(alarms)}.")
+    )
+    notes += [
+        Text(printable(alarm), "yellow", no_wrap=True, overflow="ellipsis") for alarm in alarms
+    ]
+    table = Table(
+        "Station", "Status", f"Latest {period} (UTC)", "Pollen per m³", box=None, pad_edge=False
+    )
+    table.add_column("Most common", ratio=1)
+    for column in table.columns:
+        column.no_wrap = True
+    table.expand = True
+    for name in sorted(
+        stations, key=lambda name: (name not in offline, not stations[name].alarms(), name)
+    ):
+        station = stations[name]
+        cells = name, station.state(), station.period(), station.pollen(), station.most_common()
+        style = "red" if name in offline else "yellow" if station.alarms() else None
+        table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
+    return Group(*notes, "", table)

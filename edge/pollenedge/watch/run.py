@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import socket
+import sys
 import threading
 import time
 from collections import defaultdict
@@ -45,7 +46,8 @@ class _Receiver:
     def receive(self, message: MQTTMessage) -> None:
         _, name, kind, *_ = message.topic.split("/")
         if not message.payload:  # a retained message is being taken back
-            self.stations.pop(name, None)
+            if kind == "status":
+                self.stations.pop(name, None)
             return
         try:
             if len(message.payload) > MAX_MESSAGE_BYTES:
@@ -56,7 +58,7 @@ class _Receiver:
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             if message.topic not in self._complained and len(self._complained) < MAX_STATIONS:
                 self._complained.add(message.topic)
-                console(stderr=True).print(printable(f"warning: {message.topic}: ignored: {error}"))
+                print(printable(f"warning: {message.topic}: ignored: {error}"), file=sys.stderr)
 
     def _take(self, name: str, kind: str, payload: bytes) -> None:
         if kind == "status":
@@ -110,6 +112,8 @@ def watch_network(
             if collection and (started := time.monotonic()) >= merge_at:
                 collection.merge()
                 merge_at = started + (time.monotonic() - started) / _MERGING_SHARE
+        if not live and not shown:
+            out.print("No station has published, or the broker does not let this user read.")
 
 
 def _open_collection(stack: ExitStack, table: Path) -> Collection:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pollenedge.counting.keeping import describe
 from pollenedge.counting.messages import Concentration, Counts
+from pollenedge.counting.report import measured_s
 from pollenedge.daemon.health import STALE_S
 from pollenedge.explain.words import percent
 from pollenedge.outputs import duration, readable
@@ -100,7 +101,7 @@ def _chart(
             marks = ", ".join(periods[start].quality) if start in periods else ""
             bars.append(Bar(x.place(start), "gap", 0, f"{when}: not measured {marks}".strip()))
             continue
-        share = periods[start].covered_s / step_s
+        share = measured_s(periods[start], value) / step_s
         text = (
             f"{when}: {readable(value.per_m3)} per m³ "
             f"({readable(value.low or 0)} to {readable(value.high or 0)}), {share:.0%} measured"
