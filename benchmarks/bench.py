@@ -17,12 +17,12 @@ import torch
 import harness
 import inputs
 from harness import print_figure, print_heading, print_ratio, race, ready, seconds
+from pollenedge.classify.run import Options, classify_files
 from pollenedge.explain.gradients import IntegratedGradients
 from pollenedge.frames.files import read_frames
 from pollenedge.model.bundle import Bundle, load_bundle
 from pollenedge.model.manifest import ModelClass, Provenance
 from pollenedge.model.runtime import Graph
-from pollenedge.offline.run import Options, classify_files
 from pollenedge.pipeline import Pipeline
 from pollenedge.settings import Rules
 from pollenedge_export.bundles import import_checkpoint, write_bundle

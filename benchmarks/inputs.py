@@ -10,7 +10,7 @@ from pollenedge.frames.files import read_frames
 from pollenedge.frames.names import minute_file_path
 from pollenedge.frames.writer import write_zip
 from pollenedge.simulator.instrument import Simulator
-from pollenedge.terminal import progress_bar
+from pollenedge.support.terminal import progress_bar
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 CHECKPOINT = DATA / "published-model" / "novi-sad-26.pth"

@@ -11,7 +11,7 @@ from pollenedge.frames.names import minute_file_path
 from pollenedge.simulator.instrument import Simulator
 from pollenedge.store import STORE_FILE, Store
 from pollenedge.store.files import FileVersion, Stamp
-from pollenedge.times import iso
+from pollenedge.support.times import iso
 from services import Daemon, Mosquitto, Subscriber, wait_until
 
 START = 1_546_300_800  # 2019

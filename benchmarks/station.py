@@ -17,7 +17,7 @@ import psutil
 import harness
 import inputs
 from harness import print_figure, print_heading, print_ratio, race, ready, seconds
-from pollenedge.times import iso
+from pollenedge.support.times import iso
 from services import Daemon, Mosquitto, Subscriber, peak_memory_mb, wait_until
 
 _IDLE_S = 20

@@ -9,10 +9,10 @@ import torch
 
 import made
 from pollenedge.demo.run import DEMO_MODEL
-from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.features.extract import extract_features
 from pollenedge.features.recipe import Recipe
 from pollenedge.model.bundle import load_bundle
+from pollenedge.support.errors import FileError, PollenedgeError
 from pollenedge_export.bundles import import_checkpoint
 from pollenedge_export.checks import check_classifier, check_gradients
 from pollenedge_export.graphs import build_graphs

@@ -16,7 +16,7 @@ from pollenedge.cli import main
 from pollenedge.counting.taxa import TaxonRules
 from pollenedge.demo.run import DEMO_MODEL
 from pollenedge.settings import taxon_settings
-from pollenedge.settings_file import load_rules
+from pollenedge.settings.file import load_rules
 from pollenedge.simulator.instrument import Simulator
 from pollenedge.tables.dates import parse_stamp
 

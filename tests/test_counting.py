@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import made
 from books import Books
 from made import NOON
-from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.settings import Instrument, Taxon
 from pollenedge.store import Store
+from pollenedge.support.errors import FileError, PollenedgeError
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from pollenedge.daemon.maintenance import Maintenance
 from pollenedge.exports.ebas_components import COMPONENTS
 from pollenedge.model.bundle import load_bundle
 from pollenedge.store import Store
-from pollenedge.times import iso
+from pollenedge.support.times import iso
 
 APRIL = NOON - 13 * 86400 - 12 * 3600
 SETTINGS = """

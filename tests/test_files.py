@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 import made
 from pollenedge.demo.run import DEMO_MODEL
-from pollenedge.errors import FileError
 from pollenedge.frames import archive, json_form
 from pollenedge.frames.files import read_frames
 from pollenedge.frames.folders import walk_files
 from pollenedge.frames.json_form import parse_timestamp
+from pollenedge.support.errors import FileError
 
 FRAMES = made.minute_frames(count=40)
 

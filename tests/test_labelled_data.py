@@ -6,9 +6,9 @@ import pytest
 
 import made
 from made import NOON
-from pollenedge.errors import PollenedgeError
 from pollenedge.features.extract import extract_features
 from pollenedge.features.recipe import Recipe
+from pollenedge.support.errors import PollenedgeError
 from pollenedge_training.data import cache
 from pollenedge_training.data.labelled import DataChoice, read_labelled
 from pollenedge_training.data.split import SplitRule, describe_split, split

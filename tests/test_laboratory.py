@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pollenedge.errors import PollenedgeError
 from pollenedge.frames.layout import WAVELENGTHS_NM
+from pollenedge.support.errors import PollenedgeError
 from pollenedge_training.audit.laboratory import compare_spectra, read_sizes, read_spectra
 from pollenedge_training.audit.pca import principal_components
 

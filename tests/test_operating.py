@@ -12,7 +12,7 @@ import pytest
 
 import made
 from made import NOON
-from pollenedge.times import iso
+from pollenedge.support.times import iso
 from services import Subscriber, wait_until
 
 HOUR = iso(NOON)

@@ -22,7 +22,7 @@ from services import DaskCluster, wait_until
 
 # Saves after every portion, so that a short job has checkpoints too.
 EAGER = (
-    "import pollenedge.offline.job as j, pollenedge.cli as c; j._SAVE_EVERY_S = 0; exit(c.main())"
+    "import pollenedge.classify.job as j, pollenedge.cli as c; j._SAVE_EVERY_S = 0; exit(c.main())"
 )
 
 

@@ -18,7 +18,7 @@ from pollenedge.explain.requests import BURST, RateLimit, parse_request, reply_n
 from pollenedge.frames.batch import particle_ids
 from pollenedge.frames.files import read_frames
 from pollenedge.simulator.instrument import Simulator
-from pollenedge.times import iso
+from pollenedge.support.times import iso
 from services import program, wait_until
 
 REQUESTS = "pollen/roof/explain/request"

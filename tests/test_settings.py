@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from pollenedge.errors import FileError
 from pollenedge.settings import Rules, Settings
-from pollenedge.settings_file import load_settings
+from pollenedge.settings.file import load_settings
+from pollenedge.support.errors import FileError
 
 LEAST = 'station = "roof"\nmodel = "model"\nstate_dir = "/var/x"\nsource.url = "DATA"\n'
 

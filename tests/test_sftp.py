@@ -8,7 +8,7 @@ import pytest
 
 import made
 from made import NOON
-from pollenedge.times import iso
+from pollenedge.support.times import iso
 from services import free_port, is_listening, program, wait_until
 
 

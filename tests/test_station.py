@@ -7,7 +7,7 @@ import sys
 import made
 from made import NOON
 from pollenedge.mqtt.embedded import embedded_broker
-from pollenedge.times import iso
+from pollenedge.support.times import iso
 from services import Subscriber, free_port, is_listening, program, wait_until
 
 

@@ -9,7 +9,7 @@ import made
 from made import NOON
 from pollenedge.cli import main
 from pollenedge.model.bundle import load_bundle
-from pollenedge.times import iso
+from pollenedge.support.times import iso
 from services import wait_until
 
 

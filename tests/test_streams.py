@@ -21,7 +21,7 @@ from pollenedge.settings import ClockOffset, Instrument
 from pollenedge.sources import serial_port, stream
 from pollenedge.sources.folder import FolderSource
 from pollenedge.sources.trees import LocalTree
-from pollenedge.times import iso
+from pollenedge.support.times import iso
 from services import free_port, wait_until
 
 YEAR = 365 * 86400

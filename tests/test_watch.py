@@ -10,8 +10,8 @@ import made
 from books import Books
 from made import NOON
 from pollenedge.cli import main
-from pollenedge.errors import FileError
-from pollenedge.times import iso
+from pollenedge.support.errors import FileError
+from pollenedge.support.times import iso
 from pollenedge.watch.collection import Collection
 from services import free_port, wait_until
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from pollenedge.arrays import Array, Inputs
 from pollenedge.features.extract import extract_features
 from pollenedge.features.recipe import PUBLISHED_RECIPE, Recipe
 from pollenedge.frames.raw import parse_frames
@@ -25,7 +24,8 @@ from pollenedge.model.manifest import (
     Provenance,
 )
 from pollenedge.simulator.instrument import Simulator
-from pollenedge.versioned import new_folder, readable_json
+from pollenedge.support.arrays import Array, Inputs
+from pollenedge.support.versioned import new_folder, readable_json
 from pollenedge_export.checks import check_classifier, check_gradients
 from pollenedge_export.graphs import build_graphs
 from pollenedge_training.data.classes import mark_pollen

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from pollenedge.arrays import Inputs
-from pollenedge.errors import PollenedgeError
 from pollenedge.explain.gradients import IntegratedGradients
 from pollenedge.model.bundle import PROBE_TOLERANCE, Bundle
 from pollenedge.model.runtime import Graph
+from pollenedge.support.arrays import Inputs
+from pollenedge.support.errors import PollenedgeError
 from pollenedge_training.attribution import captum_attributions, relative_difference
 from pollenedge_training.networks.base import Network
 

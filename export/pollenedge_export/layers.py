@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from pollenedge.arrays import Array
+from pollenedge.support.arrays import Array
 from pollenedge_export.builder import GraphBuilder
 
 # With this slope HardSigmoid is a step, and several times as fast as Sign or Equal.

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pollenedge.arrays import Array
+from pollenedge.support.arrays import Array
 from pollenedge_export.layers import (
     Affine,
     Convolution,

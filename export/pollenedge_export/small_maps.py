@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pollenedge.arrays import Array
+from pollenedge.support.arrays import Array
 from pollenedge_export.builder import GraphBuilder
 from pollenedge_export.layers import Convolution, EdgePad, Layer, MaxPool, Relu, is_zero
 

@@ -3,7 +3,7 @@
 import numpy as np
 from captum.attr import IntegratedGradients
 
-from pollenedge.arrays import Inputs
+from pollenedge.support.arrays import Inputs
 from pollenedge_training.networks.base import Network
 
 

@@ -5,7 +5,7 @@ import torch
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from pollenedge.arrays import Array
+from pollenedge.support.arrays import Array
 from pollenedge_training.evaluation.metrics import balancing_weights
 from pollenedge_training.networks.base import Network, last_linear
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from pollenedge.arrays import Array
 from pollenedge.features.recipe import PUBLISHED_RECIPE
+from pollenedge.support.arrays import Array
 from pollenedge_training.data.split import SplitRule
 from pollenedge_training.networks.base import Network, last_linear
 from pollenedge_training.plans import FINE_TUNING, PRESETS, Plan

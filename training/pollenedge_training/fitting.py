@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from pollenedge.arrays import Array, Inputs
-from pollenedge.errors import PollenedgeError
 from pollenedge.features.augment import augment
-from pollenedge.terminal import progress_bar
+from pollenedge.support.arrays import Array, Inputs
+from pollenedge.support.errors import PollenedgeError
+from pollenedge.support.terminal import progress_bar
 from pollenedge_training.data.labelled import LabelledSet
 from pollenedge_training.data.split import Split
 from pollenedge_training.evaluation.metrics import balancing_weights

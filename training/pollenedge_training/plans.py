@@ -5,8 +5,8 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from pollenedge.errors import PollenedgeError
 from pollenedge.features.recipe import WHOLE_RECIPE, Recipe
+from pollenedge.support.errors import PollenedgeError
 from pollenedge_training.data.split import SplitRule
 from pollenedge_training.networks.fusion import SMALL_FUSION, FusionSpec
 from pollenedge_training.networks.multi_input import Extractor, MultiInputSpec

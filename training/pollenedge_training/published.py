@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from pollenedge.errors import FileError, check_size
 from pollenedge.model.manifest import MAX_CLASSES
+from pollenedge.support.errors import FileError, check_size
 from pollenedge_training.data.classes import class_name
 from pollenedge_training.networks.base import Network
 from pollenedge_training.networks.fusion import FusionSpec

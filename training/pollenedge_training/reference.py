@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.model.reference import Reference, signal_profiles
+from pollenedge.support.arrays import Array
 from pollenedge_training.data.labelled import LabelledSet
 from pollenedge_training.data.split import Split
 from pollenedge_training.networks.base import Network

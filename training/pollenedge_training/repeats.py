@@ -5,9 +5,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from pollenedge.outputs import open_output
 from pollenedge.pages import render
-from pollenedge.versioned import readable_json
+from pollenedge.support.outputs import open_output
+from pollenedge.support.versioned import readable_json
 from pollenedge_training.runs import Run
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 import torch
 
-from pollenedge.errors import FileError
-from pollenedge.outputs import write_durably
-from pollenedge.versioned import check_version
+from pollenedge.support.errors import FileError
+from pollenedge.support.outputs import write_durably
+from pollenedge.support.versioned import check_version
 from pollenedge_training.runs import FORMAT_VERSION, RUN_FILE
 
 _JOB_FILE = "job.sha256"

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pollenedge.arrays import Array
-from pollenedge.errors import FileError
 from pollenedge.model.manifest import REFERENCE_FILE, TRAINED_ON_FILE, ModelClass
 from pollenedge.model.reference import Reference
-from pollenedge.outputs import open_output
-from pollenedge.versioned import read_versioned_json, readable_json
+from pollenedge.support.arrays import Array
+from pollenedge.support.errors import FileError
+from pollenedge.support.outputs import open_output
+from pollenedge.support.versioned import read_versioned_json, readable_json
 from pollenedge_training.networks.base import Network
 from pollenedge_training.plans import Plan
 

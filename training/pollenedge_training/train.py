@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 import torch
 
-from pollenedge.arrays import Array
-from pollenedge.errors import PollenedgeError
 from pollenedge.model.manifest import ModelClass
+from pollenedge.support.arrays import Array
+from pollenedge.support.errors import PollenedgeError
 from pollenedge_training.calibration import apply_temperature, fit_temperature, suggest_threshold
 from pollenedge_training.data.classes import mark_pollen
 from pollenedge_training.data.labelled import (

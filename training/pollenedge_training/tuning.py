@@ -13,11 +13,11 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import SQLAlchemyError
 from torch.utils.flop_counter import FlopCounterMode
 
-from pollenedge.arrays import Array
-from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.features.recipe import WHOLE_RECIPE
-from pollenedge.outputs import open_output
-from pollenedge.versioned import read_versioned_json, readable_json
+from pollenedge.support.arrays import Array
+from pollenedge.support.errors import FileError, PollenedgeError
+from pollenedge.support.outputs import open_output
+from pollenedge.support.versioned import read_versioned_json, readable_json
 from pollenedge_training.data.labelled import DataChoice, LabelledSet, read_labelled
 from pollenedge_training.data.split import Split, SplitRule, describe_split, split
 from pollenedge_training.fitting import DivergedError, Fit

@@ -22,7 +22,7 @@ from pollenedge.cli import (
     training,
     watch,
 )
-from pollenedge.errors import PollenedgeError
+from pollenedge.support.errors import PollenedgeError
 
 
 def build_parser() -> argparse.ArgumentParser:

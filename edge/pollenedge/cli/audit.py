@@ -34,7 +34,7 @@ def audit(args: Namespace) -> None:
     """
     require_train_extra()
     from pollenedge.model.bundle import load_bundle
-    from pollenedge.terminal import SIMULATED_NOTICE, console
+    from pollenedge.support.terminal import SIMULATED_NOTICE, console
     from pollenedge_training.audit.report import Options, write_audit
 
     out, bundle, choice, other = console(), load_bundle(args.model), data_choice(args), None

@@ -4,7 +4,7 @@ from argparse import Namespace, _ActionsContainer
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pollenedge.errors import PollenedgeError
+from pollenedge.support.errors import PollenedgeError
 
 if TYPE_CHECKING:
     from pollenedge.mqtt.broker import Broker

@@ -4,8 +4,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from pollenedge.cli.common import Commands, add_command, require_extra, whole_number
-from pollenedge.errors import FileError, PollenedgeError
-from pollenedge.times import PERIODS_S
+from pollenedge.support.errors import FileError, PollenedgeError
+from pollenedge.support.times import PERIODS_S
 
 
 def add_commands(commands: Commands) -> None:
@@ -32,13 +32,13 @@ def classify(args: Namespace) -> int:
     Exits with 1 if a file could not be counted; the others still are. After an
     interruption, the same command carries on.
     """
+    from pollenedge.classify.run import Options, classify_files
+    from pollenedge.classify.summary import print_summary
     from pollenedge.model.bundle import load_bundle
-    from pollenedge.offline.run import Options, classify_files
-    from pollenedge.offline.summary import print_summary
-    from pollenedge.outputs import check_outputs, takes_stdout
     from pollenedge.pipeline import Pipeline
-    from pollenedge.settings_file import load_rules
-    from pollenedge.terminal import console
+    from pollenedge.settings.file import load_rules
+    from pollenedge.support.outputs import check_outputs, takes_stdout
+    from pollenedge.support.terminal import console
 
     _check_arguments(args)
     check_outputs([args.particles, args.counts], [*args.paths, *filter(None, [args.config])])

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from importlib.util import find_spec
 from typing import TypeAlias
 
-from pollenedge.errors import PollenedgeError
-from pollenedge.times import iso
+from pollenedge.support.errors import PollenedgeError
+from pollenedge.support.times import iso
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Handler = Callable[[argparse.Namespace], int | None]

@@ -5,8 +5,8 @@ from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 
 from pollenedge.cli.common import Commands, add_command, name_pair
-from pollenedge.errors import PollenedgeError
-from pollenedge.times import HOUR_S
+from pollenedge.support.errors import PollenedgeError
+from pollenedge.support.times import HOUR_S
 
 
 def add_commands(commands: Commands) -> None:
@@ -58,12 +58,12 @@ def compare(args: Namespace) -> None:
     from pollenedge.compare.particles import LabelledParticles
     from pollenedge.compare.report import comparison_page, print_comparison
     from pollenedge.compare.series import Series, TableOptions
-    from pollenedge.outputs import check_outputs, open_output, takes_stdout
     from pollenedge.settings import Instrument
-    from pollenedge.settings_file import load_rules
+    from pollenedge.settings.file import load_rules
+    from pollenedge.support.outputs import check_outputs, open_output, takes_stdout
+    from pollenedge.support.terminal import console
+    from pollenedge.support.versioned import readable_json
     from pollenedge.tables.dated import TimeOptions
-    from pollenedge.terminal import console
-    from pollenedge.versioned import readable_json
 
     inputs = [args.automatic, args.hirst, *filter(None, [args.particles, args.config])]
     check_outputs([args.json, args.html], inputs)

@@ -5,8 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from pollenedge.cli.common import Commands, add_command, add_times, check_order
-from pollenedge.errors import FileError, PollenedgeError
-from pollenedge.times import PERIODS_S, iso, period_start
+from pollenedge.support.errors import FileError, PollenedgeError
+from pollenedge.support.times import PERIODS_S, iso, period_start
 
 
 def add_commands(commands: Commands) -> None:
@@ -25,11 +25,11 @@ def counts(args: Namespace) -> None:
     from pollenedge.exports.counts_table import write_counts
     from pollenedge.exports.ebas import is_folder, write_ebas
     from pollenedge.exports.periods import open_periods
-    from pollenedge.outputs import check_outputs, open_output
     from pollenedge.settings import Settings
-    from pollenedge.settings_file import load_settings
+    from pollenedge.settings.file import load_settings
     from pollenedge.store import STORE_FILE
-    from pollenedge.terminal import SIMULATED_NOTICE, console
+    from pollenedge.support.outputs import check_outputs, open_output
+    from pollenedge.support.terminal import SIMULATED_NOTICE, console
 
     check_order(args.start, args.end)
     settings, out = load_settings(args.config, Settings), console(stderr=True)

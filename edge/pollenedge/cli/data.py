@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pollenedge.cli.common import Commands, Handler, add_command, name_pair
-from pollenedge.errors import PollenedgeError
+from pollenedge.support.errors import PollenedgeError
 
 if TYPE_CHECKING:
     from pollenedge_training.data.labelled import DataChoice

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pollenedge.cli.brokers import add_broker_options, chosen_broker
 from pollenedge.cli.common import Commands, add_command, whole_number
-from pollenedge.errors import PollenedgeError
+from pollenedge.support.errors import PollenedgeError
 
 if TYPE_CHECKING:
     from pollenedge.explain.explanation import Explanation
@@ -39,7 +39,7 @@ def explain(args: Namespace) -> None:
     """Say why a particle got its label."""
     import msgspec
 
-    from pollenedge.outputs import check_outputs, open_output, takes_stdout
+    from pollenedge.support.outputs import check_outputs, open_output, takes_stdout
 
     check_outputs([args.json, args.html], [Path(args.particle), *filter(None, [args.config])])
     if args.index is not None and args.model and not args.broker:
@@ -66,7 +66,7 @@ def _from_file(args: Namespace) -> "Explanation":
     from pollenedge.explain.offline import explain_from_file
     from pollenedge.model.bundle import load_bundle
     from pollenedge.pipeline import Pipeline
-    from pollenedge.settings_file import load_rules
+    from pollenedge.settings.file import load_rules
 
     rules = load_rules(args.config)
     pipeline = Pipeline(load_bundle(args.model), rules)
@@ -77,7 +77,7 @@ def _from_station(args: Namespace) -> "Explanation":
     from pollenedge.explain.ask import ask_on_station, ask_over_mqtt
     from pollenedge.explain.requests import Request
     from pollenedge.settings import TOPIC_LEVEL_RULE, Settings, is_topic_level
-    from pollenedge.settings_file import load_settings
+    from pollenedge.settings.file import load_settings
 
     request = Request(secrets.token_hex(8), args.particle, args.target, args.steps)
     if args.config:
@@ -88,7 +88,7 @@ def _from_station(args: Namespace) -> "Explanation":
 
 
 def _print(explanation: "Explanation", to_stderr: bool) -> None:
-    from pollenedge.terminal import SIMULATED_NOTICE, console
+    from pollenedge.support.terminal import SIMULATED_NOTICE, console
 
     out, uncertainty = console(stderr=to_stderr), explanation.uncertainty
     if explanation.simulated:

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from pollenedge.cli.common import Commands, add_command, add_times, whole_number
-from pollenedge.errors import PollenedgeError, nearest_hint
+from pollenedge.support.errors import PollenedgeError, nearest_hint
 
 _SHOWN = 50
 
@@ -32,7 +32,7 @@ def flagged(args: Namespace) -> None:
     from pollenedge.exports.kept import print_json, print_table, write_frames
     from pollenedge.pipeline.flags import FLAGS
     from pollenedge.settings import Settings
-    from pollenedge.settings_file import load_settings
+    from pollenedge.settings.file import load_settings
     from pollenedge.store import open_store
     from pollenedge.store.particles import Selection
 

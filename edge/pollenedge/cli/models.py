@@ -66,7 +66,7 @@ def import_(args: Namespace) -> None:
 
 
 def _describe(manifest: "Manifest", out: Path) -> None:
-    from pollenedge.terminal import SIMULATED_NOTICE
+    from pollenedge.support.terminal import SIMULATED_NOTICE
 
     print(f"Wrote {out}: model {manifest.name}, checked against torch.")
     for title, pollen in (("Pollen", True), ("Not pollen", False)):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pollenedge.cli.common import Commands, Handler, add_command, add_times, check_order
-from pollenedge.times import END_OF_TIME, iso
+from pollenedge.support.times import END_OF_TIME, iso
 
 if TYPE_CHECKING:
     from pollenedge.daemon.commands import Command
@@ -36,7 +36,7 @@ def add_commands(commands: Commands) -> None:
 
 def _settings(args: Namespace) -> "Settings":
     from pollenedge.settings import Settings
-    from pollenedge.settings_file import load_settings
+    from pollenedge.settings.file import load_settings
 
     return load_settings(args.config, Settings)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pollenedge.cli.common import Commands, add_command, stop_on_signals, unix_time, whole_number
 from pollenedge.cli.streams import add_stream_options, send_stream
-from pollenedge.errors import FileError, PollenedgeError
-from pollenedge.times import MINUTE_S, iso, period_start
+from pollenedge.support.errors import FileError, PollenedgeError
+from pollenedge.support.times import MINUTE_S, iso, period_start
 
 _PER_CLASS = 600
 
@@ -52,8 +52,8 @@ def simulate(args: Namespace) -> None:
 def _labelled_set(args: Namespace) -> None:
     from pollenedge.simulator.instrument import Simulator, write_labelled
     from pollenedge.simulator.kinds import KINDS
-    from pollenedge.terminal import progress_bar
-    from pollenedge.versioned import new_folder
+    from pollenedge.support.terminal import progress_bar
+    from pollenedge.support.versioned import new_folder
 
     per_class = args.per_class or _PER_CLASS
     with new_folder(Path(args.out)) as draft, progress_bar() as progress:
@@ -65,7 +65,7 @@ def _labelled_set(args: Namespace) -> None:
 
 def _open_air(args: Namespace) -> None:
     from pollenedge.simulator.instrument import Simulator, last_whole_minute, paced_minutes
-    from pollenedge.terminal import progress_bar
+    from pollenedge.support.terminal import progress_bar
 
     simulator = Simulator(args.seed, args.instrument)
     rates = {name: rate for name in ("dust", "pollen") if (rate := getattr(args, name)) is not None}

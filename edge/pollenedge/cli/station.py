@@ -44,8 +44,8 @@ def run(args: Namespace) -> None:
     stop, reloader = stop_on_signals(), Reloader(args.config)
     signal.signal(signal.SIGHUP, reloader.request)
     from pollenedge.daemon.run import run_station
-    from pollenedge.logs import make_logger
     from pollenedge.settings import Settings
-    from pollenedge.settings_file import load_settings
+    from pollenedge.settings.file import load_settings
+    from pollenedge.support.logs import make_logger
 
     run_station(load_settings(args.config, Settings), make_logger(), stop, reloader)

@@ -8,7 +8,7 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from pollenedge.cli.common import Commands, add_command, stop_on_signals, whole_number
-from pollenedge.errors import FileError, PollenedgeError
+from pollenedge.support.errors import FileError, PollenedgeError
 
 if TYPE_CHECKING:
     from pollenedge.frames.batch import Frames
@@ -32,9 +32,9 @@ def add_stream_options(parser: ArgumentParser) -> None:
 
 
 def send_stream(url: str, frames: "Iterable[Frames]", args: Namespace, stop: Event) -> None:
-    from pollenedge.logs import make_logger
     from pollenedge.settings import DEFAULT_BAUD, Location
     from pollenedge.sources.forwarding import open_sender, send_all
+    from pollenedge.support.logs import make_logger
 
     try:
         location = Location(url)
@@ -49,8 +49,8 @@ def send_stream(url: str, frames: "Iterable[Frames]", args: Namespace, stop: Eve
 
 def forward(args: Namespace) -> None:
     """Send a folder's frames to a station, over ZeroMQ or a serial line."""
-    from pollenedge.logs import make_logger
     from pollenedge.sources.forwarding import folder_frames
+    from pollenedge.support.logs import make_logger
 
     if not args.folder.is_dir():
         raise FileError(args.folder, "no such folder")
@@ -64,7 +64,7 @@ def keys(args: Namespace) -> None:
     """Make the keys for a ZeroMQ stream between two computers."""
     from zmq.auth import create_certificates
 
-    from pollenedge.versioned import new_folder
+    from pollenedge.support.versioned import new_folder
 
     os.umask(0o077)
     with new_folder(args.out) as draft:

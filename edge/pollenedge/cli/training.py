@@ -13,7 +13,7 @@ from pollenedge.cli.common import (
 )
 from pollenedge.cli.data import add_with_data, data_choice
 from pollenedge.cli.models import add_not_pollen
-from pollenedge.errors import PollenedgeError
+from pollenedge.support.errors import PollenedgeError
 
 if TYPE_CHECKING:
     from pollenedge_training.plans import Plan
@@ -84,7 +84,7 @@ def train(args: Namespace) -> None:
     require_train_extra()
     import numpy as np
 
-    from pollenedge.terminal import SIMULATED_NOTICE, console
+    from pollenedge.support.terminal import SIMULATED_NOTICE, console
     from pollenedge_training.finetuning import load_parent
     from pollenedge_training.plans import preset
     from pollenedge_training.repeats import write_summary
@@ -139,7 +139,7 @@ def tune(args: Namespace) -> None:
     After an interruption, the same command carries on.
     """
     require_train_extra()
-    from pollenedge.terminal import console
+    from pollenedge.support.terminal import console
     from pollenedge_training.tuning import Search, tune
 
     search = Search(
@@ -158,7 +158,7 @@ def tune(args: Namespace) -> None:
 def evaluate(args: Namespace) -> None:
     """Measure a bundle on labelled files; writes report.html and metrics.json."""
     require_train_extra()
-    from pollenedge.terminal import console
+    from pollenedge.support.terminal import console
     from pollenedge_training.evaluation.report import write_report
 
     write_report(data_choice(args), args.model, args.out, args.include_trained_on, console().print)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pollenedge.cli.brokers import add_broker_options, chosen_broker
 from pollenedge.cli.common import Commands, add_command, stop_on_signals, whole_number
-from pollenedge.times import PERIODS_S
+from pollenedge.support.times import PERIODS_S
 
 
 def add_commands(commands: Commands) -> None:
@@ -29,6 +29,6 @@ def watch(args: Namespace) -> None:
 def asyncapi(_: Namespace) -> None:
     """Print an AsyncAPI document with the JSON Schema of every topic."""
     from pollenedge.mqtt.asyncapi import asyncapi_document
-    from pollenedge.versioned import readable_json
+    from pollenedge.support.versioned import readable_json
 
     print(readable_json(asyncapi_document()).decode(), end="")

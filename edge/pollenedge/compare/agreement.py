@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from scipy import stats
 
-from pollenedge.arrays import Array
+from pollenedge.support.arrays import Array
 
 MOSTLY = 0.75
 

@@ -6,15 +6,15 @@ import msgspec
 import numpy as np
 from msgspec.structs import asdict
 
-from pollenedge.arrays import Array
 from pollenedge.compare.agreement import Agreement, Grid, Season, agree, find_season
 from pollenedge.compare.matching import Pair, match_taxa
 from pollenedge.compare.particles import THRESHOLDS, LabelledParticles
 from pollenedge.compare.series import Series
-from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.model.manifest import is_named_like_pollen
 from pollenedge.settings import EVERY_CLASS, Taxon
-from pollenedge.times import HOUR_S, iso
+from pollenedge.support.arrays import Array
+from pollenedge.support.errors import FileError, PollenedgeError
+from pollenedge.support.times import HOUR_S, iso
 
 FEWEST_PERIODS = 10
 """For settings to be offered."""

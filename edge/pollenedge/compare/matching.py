@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pollenedge.compare.series import Series
-from pollenedge.errors import FileError, PollenedgeError, nearest_hint
+from pollenedge.support.errors import FileError, PollenedgeError, nearest_hint
 from pollenedge.tables.time_columns import plain_name
 
 _TOTALS = ("total", "sum", "all", "")  # once the word pollen is gone

@@ -9,11 +9,11 @@ from pathlib import Path, PurePath
 
 import numpy as np
 
-from pollenedge.arrays import Array
-from pollenedge.errors import FileError
 from pollenedge.settings import Instrument
-from pollenedge.terminal import progress_bar
-from pollenedge.times import HOUR_S, from_iso
+from pollenedge.support.arrays import Array
+from pollenedge.support.errors import FileError
+from pollenedge.support.terminal import progress_bar
+from pollenedge.support.times import HOUR_S, from_iso
 
 THRESHOLDS = [step / 20 for step in range(20)]
 

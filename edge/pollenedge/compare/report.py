@@ -10,11 +10,11 @@ import numpy as np
 from rich.console import Console
 
 from pollenedge.compare.comparison import FEWEST_PERIODS, Comparison, Curves, TaxonResult
-from pollenedge.outputs import printable
 from pollenedge.pages import render
 from pollenedge.pages.charts import Axis, line, time_axis, value_axis
 from pollenedge.settings import EVERY_CLASS
-from pollenedge.terminal import SIMULATED_NOTICE, plain_table
+from pollenedge.support.outputs import printable
+from pollenedge.support.terminal import SIMULATED_NOTICE, plain_table
 
 HEADINGS = ("n", "Pearson", "Spearman", "Kendall", "Scale", "Out of season")
 

@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.compare.agreement import MOSTLY, Grid
-from pollenedge.errors import FileError, nearest_hint
+from pollenedge.support.arrays import Array
+from pollenedge.support.errors import FileError, nearest_hint
+from pollenedge.support.times import HOUR_S
 from pollenedge.tables.dated import DatedTable, TimeOptions
 from pollenedge.tables.time_columns import plain_name, without_unit
 from pollenedge.tables.typed import TypedTable, is_number
-from pollenedge.times import HOUR_S
 
 _OURS = "per_m3_"
 _TAXON_COLUMN = (

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.frames.names import FileName
 from pollenedge.settings import Instrument
 from pollenedge.store import Store
 from pollenedge.store.files import Stamp
-from pollenedge.times import MINUTE_S, iso, period_start
+from pollenedge.support.arrays import Array
+from pollenedge.support.times import MINUTE_S, iso, period_start
 
 MISMATCH_S = 120
 MAX_AHEAD_S = 3600

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.frames.batch import NO_COUNTER
 from pollenedge.frames.layout import COUNTER_WRAP, FRAMES_PER_MINUTE_CAP
 from pollenedge.pipeline.reading import Reading
-from pollenedge.times import MINUTE_S
+from pollenedge.support.arrays import Array
+from pollenedge.support.times import MINUTE_S
 
 NO_AIR_MINUTES = 30
 """Real air is never free of particles for this long."""

@@ -2,7 +2,6 @@
 
 import msgspec
 
-from pollenedge.arrays import Array
 from pollenedge.counting.messages import Flagged, FlaggedParticle
 from pollenedge.frames.batch import is_simulated, iso_times, particle_ids
 from pollenedge.pipeline import Pipeline
@@ -10,6 +9,7 @@ from pollenedge.pipeline.flags import flag_names
 from pollenedge.pipeline.reading import Reading
 from pollenedge.store import Store
 from pollenedge.store.particles import Kept
+from pollenedge.support.arrays import Array
 
 PARTICLES_PER_MESSAGE = 250
 

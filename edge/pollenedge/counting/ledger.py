@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.counting import coverage
 from pollenedge.counting.clock import Clock, Placement
 from pollenedge.counting.keeping import Keeper
@@ -24,7 +23,8 @@ from pollenedge.pipeline.reading import Reading
 from pollenedge.settings import Taxon
 from pollenedge.store import Store
 from pollenedge.store.files import FileVersion, Stamp
-from pollenedge.times import MINUTE_S
+from pollenedge.support.arrays import Array
+from pollenedge.support.times import MINUTE_S
 
 _NEAR_CAP = 0.95 * FRAMES_PER_MINUTE_CAP
 

@@ -11,7 +11,7 @@ from pollenedge.counting.poisson import poisson_interval
 from pollenedge.model.manifest import ModelName
 from pollenedge.settings import Taxon, taxon_settings
 from pollenedge.store import Store
-from pollenedge.times import MINUTE_S, PERIODS_S, iso
+from pollenedge.support.times import MINUTE_S, PERIODS_S, iso
 
 
 class Reporter:

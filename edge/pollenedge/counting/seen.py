@@ -9,9 +9,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.frames.batch import NO_COUNTER
 from pollenedge.store import Store
+from pollenedge.support.arrays import Array
 
 _MARK = np.dtype("<u4")
 _FROM_JSON = 1 << 15

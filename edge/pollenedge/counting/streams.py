@@ -9,7 +9,6 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.counting.clock import MAX_AHEAD_S, MISMATCH_S
 from pollenedge.counting.minute import Quality
 from pollenedge.counting.seen import Sighting
@@ -20,7 +19,8 @@ from pollenedge.frames.raw import parse_frames
 from pollenedge.frames.writer import write_zip
 from pollenedge.store import Store
 from pollenedge.store.files import FileVersion, Stamp
-from pollenedge.times import MINUTE_S, period_start
+from pollenedge.support.arrays import Array
+from pollenedge.support.times import MINUTE_S, period_start
 
 _IDLE_S = 20
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pollenedge.arrays import Array
-from pollenedge.errors import PollenedgeError, nearest_hint
 from pollenedge.model.manifest import ModelClass
 from pollenedge.settings import EVERY_CLASS, Rules, taxon_settings
+from pollenedge.support.arrays import Array
+from pollenedge.support.errors import PollenedgeError, nearest_hint
 
 _ALL_YEAR = ("01-01", "12-31")
 

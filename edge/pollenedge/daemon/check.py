@@ -10,9 +10,7 @@ from pathlib import Path
 
 from pollenedge.daemon.control import is_running
 from pollenedge.daemon.intake import made_up_labels
-from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.frames.batch import is_simulated
-from pollenedge.logs import make_logger
 from pollenedge.model.bundle import load_bundle
 from pollenedge.mqtt.broker import LOOPBACK, Broker, topic
 from pollenedge.mqtt.link import Link
@@ -21,6 +19,8 @@ from pollenedge.pipeline.reading import Reader
 from pollenedge.settings import Settings
 from pollenedge.sources.opening import open_tree, open_wire, slow_line_warning
 from pollenedge.sources.trees import Tree
+from pollenedge.support.errors import FileError, PollenedgeError
+from pollenedge.support.logs import make_logger
 from pollenedge.web.server import listen
 
 _WAIT_S = 20.0

@@ -13,9 +13,9 @@ from socket import socket as Socket
 
 import zmq
 
-from pollenedge.errors import FileError
 from pollenedge.explain.explanation import RequestError
 from pollenedge.explain.requests import RateLimit, encode_error
+from pollenedge.support.errors import FileError
 
 SOCKET = Path("control", "control.sock")
 _MAX_MESSAGE_BYTES = 2**20

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.model.reference import Reference, signal_profiles
 from pollenedge.pipeline import Particles
 from pollenedge.store import Store
-from pollenedge.times import DAY_S
+from pollenedge.support.arrays import Array
+from pollenedge.support.times import DAY_S
 
 _WINDOW = 500  # particles
 _SIGNAL_LIMIT = 0.5  # spreads; chance gives about 0.05

@@ -6,12 +6,10 @@ from pathlib import Path
 
 from structlog.typing import FilteringBoundLogger
 
-from pollenedge.arrays import Array
 from pollenedge.counting.ledger import Booking, Ledger
 from pollenedge.counting.streams import StreamGate
 from pollenedge.daemon.drift import SignalDrift
 from pollenedge.daemon.events import Events
-from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.frames.batch import Frames, is_simulated
 from pollenedge.model.bundle import Bundle
 from pollenedge.pipeline import Pipeline
@@ -19,6 +17,8 @@ from pollenedge.pipeline.reading import Reader, Reading
 from pollenedge.sources import Arrival
 from pollenedge.store import Store
 from pollenedge.store.files import FileVersion
+from pollenedge.support.arrays import Array
+from pollenedge.support.errors import FileError, PollenedgeError
 
 
 def made_up_labels(bundle: Bundle, what: str) -> PollenedgeError:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from pollenedge.outputs import write_durably
 from pollenedge.store import Store
-from pollenedge.times import END_OF_TIME, MINUTE_S, period_start
-from pollenedge.versioned import read_versioned_json, readable_json
+from pollenedge.support.outputs import write_durably
+from pollenedge.support.times import END_OF_TIME, MINUTE_S, period_start
+from pollenedge.support.versioned import read_versioned_json, readable_json
 
 FORMAT_VERSION = 1
 MAINTENANCE_FILE = "maintenance.state"

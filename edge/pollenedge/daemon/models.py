@@ -4,11 +4,11 @@ from pathlib import Path
 
 import msgspec
 
-from pollenedge.errors import PollenedgeError
 from pollenedge.model.archive import archive, archived_path, prune
 from pollenedge.model.bundle import Bundle, load_bundle
-from pollenedge.outputs import write_durably
-from pollenedge.versioned import read_versioned_json, readable_json
+from pollenedge.support.errors import PollenedgeError
+from pollenedge.support.outputs import write_durably
+from pollenedge.support.versioned import read_versioned_json, readable_json
 
 FORMAT_VERSION = 1
 _FILE = "model.state"

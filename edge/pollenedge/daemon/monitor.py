@@ -20,7 +20,7 @@ from pollenedge.mqtt.publisher import Publisher
 from pollenedge.settings import Settings
 from pollenedge.sources import Source
 from pollenedge.store import Store
-from pollenedge.times import HOUR_S, MINUTE_S, iso
+from pollenedge.support.times import HOUR_S, MINUTE_S, iso
 
 _SILENT_S = 300
 _BACKLOG_FILES, _BACKLOG_PERIODS = 30, 200

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pollenedge.settings import Settings
-from pollenedge.settings_file import load_settings
+from pollenedge.settings.file import load_settings
 
 
 class Reloader:

@@ -11,10 +11,7 @@ from pollenedge.daemon.notify import Notifier
 from pollenedge.daemon.reloading import Reloader
 from pollenedge.daemon.state import SPOOL, is_corruption, set_store_aside
 from pollenedge.daemon.station import Station
-from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.explain.requests import parse_request
-from pollenedge.locks import sole_use
-from pollenedge.memory import share_and_reuse_memory
 from pollenedge.model.bundle import Bundle, load_bundle
 from pollenedge.mqtt.broker import Broker, topic
 from pollenedge.mqtt.link import Link
@@ -22,6 +19,9 @@ from pollenedge.mqtt.responder import Responder
 from pollenedge.settings import Settings
 from pollenedge.sources.opening import open_source, slow_line_warning
 from pollenedge.store import STORE_FILE, Store
+from pollenedge.support.errors import FileError, PollenedgeError
+from pollenedge.support.locks import sole_use
+from pollenedge.support.memory import share_and_reuse_memory
 
 
 def run_station(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pollenedge.model.archive import KEPT_MODELS
 from pollenedge.store import STORE_FILE, open_store
-from pollenedge.versioned import new_folder
+from pollenedge.support.versioned import new_folder
 
 SPOOL = "held-frames"
 

@@ -24,10 +24,8 @@ from pollenedge.daemon.monitor import Monitor
 from pollenedge.daemon.notify import Notifier
 from pollenedge.daemon.reloading import Reloader
 from pollenedge.daemon.state import SPOOL, is_corruption
-from pollenedge.errors import PollenedgeError
 from pollenedge.explain.desk import Desk
 from pollenedge.explain.explanation import RequestError
-from pollenedge.memory import give_back_memory
 from pollenedge.model.bundle import Bundle, load_bundle
 from pollenedge.mqtt.broker import topic
 from pollenedge.mqtt.home_assistant import tell_home_assistant
@@ -37,7 +35,9 @@ from pollenedge.pipeline import Pipeline
 from pollenedge.settings import Settings
 from pollenedge.sources import Arrival, Source, SourceFile
 from pollenedge.store import Store
-from pollenedge.times import iso
+from pollenedge.support.errors import PollenedgeError
+from pollenedge.support.memory import give_back_memory
+from pollenedge.support.times import iso
 from pollenedge.web.history import Snapshot
 
 POLL_S = 0.25

@@ -16,17 +16,17 @@ from threading import Event, Thread
 from pollenedge.daemon.reloading import Reloader
 from pollenedge.daemon.run import run_station
 from pollenedge.demo.view import View
-from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.frames.files import SUFFIXES
 from pollenedge.frames.folders import walk_files
-from pollenedge.logs import make_logger
 from pollenedge.mqtt.broker import LOOPBACK, Broker, topic
 from pollenedge.mqtt.embedded import embedded_broker
 from pollenedge.mqtt.link import Link
 from pollenedge.settings import MQTT_PORTS, Location, Mqtt, Settings, Source, Web
 from pollenedge.simulator.instrument import Simulator, last_whole_minute, paced_minutes
-from pollenedge.terminal import console
-from pollenedge.times import period_start
+from pollenedge.support.errors import FileError, PollenedgeError
+from pollenedge.support.logs import make_logger
+from pollenedge.support.terminal import console
+from pollenedge.support.times import period_start
 
 DEMO_MODEL = Path(__file__).with_name("model")
 STATION = "demo"

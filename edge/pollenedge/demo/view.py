@@ -9,7 +9,7 @@ from rich.live import Live
 from rich.text import Text
 
 from pollenedge.counting.messages import Counts
-from pollenedge.terminal import SIMULATED_NOTICE, taxa_table
+from pollenedge.support.terminal import SIMULATED_NOTICE, taxa_table
 
 _RECENT_LINES = 3
 _OTHER_LINES = 17  # all but the classes, so that the mosquitto_sub line stays in sight

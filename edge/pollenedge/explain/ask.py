@@ -7,12 +7,12 @@ from pathlib import Path
 import msgspec
 
 from pollenedge.daemon.control import ask_station
-from pollenedge.errors import PollenedgeError
 from pollenedge.explain.explanation import Explanation
 from pollenedge.explain.requests import Request, parse_answer
-from pollenedge.logs import make_logger
 from pollenedge.mqtt.broker import Broker, topic
 from pollenedge.mqtt.link import Link
+from pollenedge.support.errors import PollenedgeError
+from pollenedge.support.logs import make_logger
 
 
 def ask_on_station(state_dir: Path, request: Request, timeout_s: float) -> Explanation:

@@ -8,7 +8,6 @@ import msgspec
 from structlog.typing import FilteringBoundLogger
 
 from pollenedge.counting.seen import Sighting
-from pollenedge.errors import FileError
 from pollenedge.explain.explainer import Explainer
 from pollenedge.explain.explanation import Explanation, RequestError
 from pollenedge.explain.requests import Request, encode_error
@@ -16,6 +15,7 @@ from pollenedge.frames.batch import header_from_id, iso_times
 from pollenedge.model.archive import archived_path
 from pollenedge.model.bundle import Bundle, load_bundle
 from pollenedge.store import open_store
+from pollenedge.support.errors import FileError
 
 
 class Desk:

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from pollenedge.arrays import Inputs
-from pollenedge.errors import nearest_hint
 from pollenedge.explain.explanation import ClassProbability, Explanation, RequestError, Uncertainty
 from pollenedge.explain.gradients import MAX_STEPS, TOLERANCE, IntegratedGradients
 from pollenedge.explain.variations import entropy, votes_of_variations
@@ -15,6 +13,8 @@ from pollenedge.frames.raw import parse_frames
 from pollenedge.model.bundle import Bundle
 from pollenedge.model.manifest import ModelName
 from pollenedge.pipeline.flags import flag_names
+from pollenedge.support.arrays import Inputs
+from pollenedge.support.errors import nearest_hint
 
 _TOP_CLASSES = 5
 _FEATURES = 10

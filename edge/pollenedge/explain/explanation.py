@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from pollenedge.errors import PollenedgeError
 from pollenedge.model.manifest import ModelName
+from pollenedge.support.errors import PollenedgeError
 
 
 class RequestError(PollenedgeError):

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pollenedge.arrays import Array, Inputs
 from pollenedge.model.bundle import Bundle
 from pollenedge.model.manifest import ATTRIBUTION_FILE, PATH_FILE
 from pollenedge.model.runtime import CHUNK, Graph
+from pollenedge.support.arrays import Array, Inputs
 
 TOLERANCE = 0.01
 """The completeness gap to aim for, as a share of f(x) − f(0)."""

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pollenedge.errors import FileError
 from pollenedge.explain.explainer import Explainer
 from pollenedge.explain.explanation import Explanation
 from pollenedge.frames.batch import particle_ids
 from pollenedge.frames.files import read_frames
 from pollenedge.pipeline import Pipeline
+from pollenedge.support.errors import FileError
 
 
 def explain_from_file(

@@ -4,9 +4,9 @@ import zlib
 
 import numpy as np
 
-from pollenedge.arrays import Array, Inputs
 from pollenedge.features.augment import augment
 from pollenedge.model.bundle import Bundle
+from pollenedge.support.arrays import Array, Inputs
 
 VARIATIONS = 21
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pollenedge.arrays import Inputs
 from pollenedge.explain.explanation import ClassProbability, Feature
 from pollenedge.features.axes import Axes
+from pollenedge.support.arrays import Inputs
 
 INPUT_TITLES = {
     "spectrum": "fluorescence spectrum",

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, TextIO
 
 from pollenedge.counting.messages import Counts
-from pollenedge.outputs import as_text
+from pollenedge.support.outputs import as_text
 
 TOTAL = "total_pollen"
 

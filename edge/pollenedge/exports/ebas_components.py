@@ -1,8 +1,8 @@
 """Which classes make up which component of EBAS's closed list."""
 
 from pollenedge.counting.taxa import check_classes
-from pollenedge.errors import PollenedgeError, nearest_hint
 from pollenedge.model.manifest import ModelClass
+from pollenedge.support.errors import PollenedgeError, nearest_hint
 
 TOTAL = "pollen_total"
 

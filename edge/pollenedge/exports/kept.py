@@ -6,11 +6,11 @@ from pathlib import Path
 import msgspec
 
 from pollenedge.counting.keeping import describe
-from pollenedge.errors import FileError
 from pollenedge.frames.archive import MAX_RAW_BYTES
 from pollenedge.frames.writer import write_zip
 from pollenedge.store.particles import Kept
-from pollenedge.terminal import SIMULATED_NOTICE, console
+from pollenedge.support.errors import FileError
+from pollenedge.support.terminal import SIMULATED_NOTICE, console
 
 
 def print_table(particles: list[Kept], limit: int) -> None:

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pollenedge.counting.messages import Counts
 from pollenedge.counting.report import Reporter
 from pollenedge.daemon.maintenance import Window, read_windows
-from pollenedge.errors import PollenedgeError
 from pollenedge.exports.counts_table import Gap
 from pollenedge.settings import Settings
 from pollenedge.store import Store, open_store
-from pollenedge.terminal import progress_bar
-from pollenedge.times import PERIODS_S, iso, period_start
+from pollenedge.support.errors import PollenedgeError
+from pollenedge.support.terminal import progress_bar
+from pollenedge.support.times import PERIODS_S, iso, period_start
 
 MAX_PERIODS = 6_000_000
 """Over ten years of minutes."""

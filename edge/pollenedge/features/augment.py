@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pollenedge.arrays import Array, Inputs
+from pollenedge.support.arrays import Array, Inputs
 
 _DETECTOR_DRIFT = 0.03  # each channel's, band's or angle's gain
 _SIGNAL_NOISE = 0.02  # of each fluorescence value

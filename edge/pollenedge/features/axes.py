@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pollenedge.arrays import Array
 from pollenedge.features.lifetime import WINDOW
 from pollenedge.features.recipe import Recipe
 from pollenedge.features.scattering import KEPT_ANGLES, STEPS
 from pollenedge.features.spectrum import KEPT_ACQUISITIONS
 from pollenedge.frames import layout
+from pollenedge.support.arrays import Array
 
 Axes = dict[str, dict[str, list[Any]]]
 """For each input, its dimensions in order: a name with the unit, and a value for each index."""

@@ -8,8 +8,8 @@ from math import factorial
 
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.frames.layout import LIFETIME_CLIP, SAMPLES
+from pollenedge.support.arrays import Array
 
 _EARLIEST, _LATEST = 10, 54
 

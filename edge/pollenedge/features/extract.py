@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pollenedge.arrays import Array, Inputs
 from pollenedge.features.clipping import clipped_bands, repair_clipped
 from pollenedge.features.lifetime import lifetime_features
 from pollenedge.features.recipe import Recipe
@@ -12,6 +11,7 @@ from pollenedge.features.scattering import scattering_features, size_um
 from pollenedge.features.spectrum import has_pollen_shape, spectrum_features
 from pollenedge.frames.batch import Frames
 from pollenedge.frames.layout import BAND_SWAP, CHANNEL_SWAP
+from pollenedge.support.arrays import Array, Inputs
 
 STATUSES = (
     "accepted",

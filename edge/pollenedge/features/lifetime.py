@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pollenedge.arrays import Array
+from pollenedge.support.arrays import Array
 
 WINDOW = np.arange(-4, 20)
 """Samples kept, counted from the peak; they are 1 ns apart."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.features.smoothing import smooth
 from pollenedge.frames.batch import Frames
 from pollenedge.frames.layout import ANGLES
+from pollenedge.support.arrays import Array
 
 KEPT_ANGLES = slice(2, 22)
 STEPS = 120

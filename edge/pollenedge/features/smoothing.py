@@ -1,6 +1,6 @@
 import numpy as np
 
-from pollenedge.arrays import Array
+from pollenedge.support.arrays import Array
 
 
 def smooth(signal: Array) -> Array:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.features.recipe import Recipe
 from pollenedge.features.smoothing import smooth
+from pollenedge.support.arrays import Array
 
 KEPT_ACQUISITIONS = slice(1, 5)
 _POLLEN_CHANNELS = slice(4, 10)

@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 import deflate
 
-from pollenedge.errors import FileError
 from pollenedge.frames.batch import Damage
+from pollenedge.support.errors import FileError
 
 MAX_RAW_BYTES = 256 * 2**20
 """Six times the largest minute seen. It bounds a .raw, a zip, and what a zip unpacks to."""

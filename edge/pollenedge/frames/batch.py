@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pollenedge.arrays import Array
 from pollenedge.frames import layout
+from pollenedge.support.arrays import Array
 from pollenedge.tables.text_columns import (
     chosen,
     hexadecimals,

@@ -9,11 +9,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pollenedge.errors import FileError, check_size
 from pollenedge.frames.archive import MAX_RAW_BYTES, unzip
 from pollenedge.frames.batch import HEADERS, Damage, Frames
 from pollenedge.frames.json_form import parse_json
 from pollenedge.frames.raw import parse_frames
+from pollenedge.support.errors import FileError, check_size
 
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from pollenedge.errors import FileError
 from pollenedge.frames.files import SUFFIXES
+from pollenedge.support.errors import FileError
 
 MAX_DEPTH = 16
 

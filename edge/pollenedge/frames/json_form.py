@@ -11,11 +11,11 @@ from typing import BinaryIO
 import msgspec
 import numpy as np
 
-from pollenedge.errors import FileError
 from pollenedge.frames import layout
 from pollenedge.frames.batch import BATCH_FRAMES, HEADERS, NO_COUNTER, Damage, Frames
 from pollenedge.frames.json_particle import Particle, ParticleDecoder
 from pollenedge.frames.writer import encode_frame
+from pollenedge.support.errors import FileError
 
 MAX_PARTICLE_BYTES = 16 * 2**20
 MAX_BAD_PARTICLES = 10_000

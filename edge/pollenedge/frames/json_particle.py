@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.frames import layout
+from pollenedge.support.arrays import Array
 
 _FLUORESCENCE = re.compile(rb'"(spectr|life)[^"]{0,20}"\s*:\s*\[', re.IGNORECASE)
 _VALUES = 256

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pollenedge.model.bundle import Bundle
 from pollenedge.model.manifest import MANIFEST_FILE
-from pollenedge.outputs import write_durably
-from pollenedge.versioned import new_folder
+from pollenedge.support.outputs import write_durably
+from pollenedge.support.versioned import new_folder
 
 KEPT_MODELS = ".kept-models"  # hidden, so that a source which contains it passes it over
 

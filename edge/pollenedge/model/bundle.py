@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pollenedge.arrays import Array, Inputs
-from pollenedge.errors import FileError, check_size
 from pollenedge.model.manifest import (
     CLASSIFIER_FILE,
     FORMAT_VERSION,
@@ -22,7 +20,9 @@ from pollenedge.model.manifest import (
 )
 from pollenedge.model.reference import Reference
 from pollenedge.model.runtime import Graph
-from pollenedge.versioned import read_versioned_json
+from pollenedge.support.arrays import Array, Inputs
+from pollenedge.support.errors import FileError, check_size
+from pollenedge.support.versioned import read_versioned_json
 
 MAX_FILE_BYTES = 2**30
 PROBE_TOLERANCE = 1e-4

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pollenedge.arrays import Array, Inputs
+from pollenedge.support.arrays import Array, Inputs
 
 
 class Reference(NamedTuple):

@@ -7,7 +7,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, on import
 import numpy as np
 import onnxruntime
 
-from pollenedge.arrays import Array, Inputs
+from pollenedge.support.arrays import Array, Inputs
 
 CHUNK = 32
 """Particles per run. More is no faster, and needs more memory."""

@@ -12,7 +12,7 @@ from pollenedge.explain.explanation import Explanation
 from pollenedge.explain.requests import Failure, Request
 from pollenedge.mqtt.broker import topic
 from pollenedge.mqtt.home_assistant import CURRENT, DISCOVERY_TOPIC, Discovery
-from pollenedge.times import PERIODS_S
+from pollenedge.support.times import PERIODS_S
 
 
 class _Channel(NamedTuple):

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 import paho.mqtt.client as paho
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
-from pollenedge.errors import FileError, PollenedgeError
-from pollenedge.secrets import secret_path
 from pollenedge.settings import MQTT_PORTS, Mqtt
+from pollenedge.support.errors import FileError, PollenedgeError
+from pollenedge.support.secrets import secret_path
 
 LOOPBACK = "127.0.0.1"
 KEEPALIVE_S = 30

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from amqtt.broker import Broker
 from amqtt.errors import BrokerError
 
-from pollenedge.errors import PollenedgeError
 from pollenedge.mqtt.broker import LOOPBACK
+from pollenedge.support.errors import PollenedgeError
 
 _USE_ANOTHER = "set mqtt.url to use a broker that is there, or choose another mqtt.embedded_port"
 

@@ -19,8 +19,8 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 from structlog.typing import FilteringBoundLogger
 
-from pollenedge.errors import PollenedgeError
 from pollenedge.mqtt.broker import KEEPALIVE_S, Broker
+from pollenedge.support.errors import PollenedgeError
 
 MAX_UNSENT = 1000
 """Past this many messages that the broker has not answered, paho drops new ones."""

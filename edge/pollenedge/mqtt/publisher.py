@@ -11,7 +11,7 @@ from pollenedge.mqtt.broker import topic
 from pollenedge.mqtt.link import Connection, Link
 from pollenedge.store import Store
 from pollenedge.store.minutes import Unsent
-from pollenedge.times import PERIODS_S, period_start
+from pollenedge.support.times import PERIODS_S, period_start
 
 WINDOW = 200
 """Messages of each kind that may await the broker's answer."""

@@ -4,7 +4,7 @@ from functools import cache
 
 import jinja2
 
-from pollenedge.outputs import readable
+from pollenedge.support.outputs import readable
 
 
 @cache

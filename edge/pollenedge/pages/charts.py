@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from math import ceil, floor, isnan, log10
 from typing import NamedTuple
 
-from pollenedge.times import DAY_S, HOUR_S
+from pollenedge.support.times import DAY_S, HOUR_S
 
 _TIME_STEPS_S = (
     600,

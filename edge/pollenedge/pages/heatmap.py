@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pollenedge.arrays import Array
+from pollenedge.support.arrays import Array
 
 # From nothing to most; and from most against, through nothing, to most for.
 _SIGNAL = ("#ffffff", "#fdd49e", "#e08214", "#4a2506")

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pollenedge.arrays import Array, Inputs
 from pollenedge.counting.taxa import TaxonRules
 from pollenedge.features.extract import ACCEPTED, extract_features
 from pollenedge.frames.batch import Frames
 from pollenedge.model.bundle import Bundle
 from pollenedge.pipeline.flags import find_flags
 from pollenedge.settings import Rules
+from pollenedge.support.arrays import Array, Inputs
 
 VERDICTS = np.dtype(
     [("status", np.uint8), ("label", np.int16), ("confidence", np.float32), ("flags", np.uint16)]

@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.model.bundle import Prediction
 from pollenedge.settings import Flagging
+from pollenedge.support.arrays import Array
 
 FLAGS = (
     "low_confidence",

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.features.extract import ACCEPTED, screen
 from pollenedge.features.scattering import size_um
 from pollenedge.frames.batch import HEADERS, Damage, Frames, joined
 from pollenedge.frames.files import Opener, read_frames
 from pollenedge.pipeline import VERDICTS, Particles, Pipeline, season_times, unlabelled
+from pollenedge.support.arrays import Array
 
 MAX_KEPT_BYTES_PER_FILE = 64 * 2**20
 """More than any minute holds; it bounds the memory that a huge JSON file takes."""

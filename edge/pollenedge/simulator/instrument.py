@@ -9,8 +9,6 @@ from threading import Event
 
 import numpy as np
 
-from pollenedge.arrays import Array
-from pollenedge.errors import FileError
 from pollenedge.frames.batch import is_simulated
 from pollenedge.frames.files import read_frames
 from pollenedge.frames.folders import walk_files
@@ -19,7 +17,9 @@ from pollenedge.frames.names import minute_file_path, parse_name
 from pollenedge.frames.writer import encode_frame, write_zip
 from pollenedge.simulator.kinds import BACKGROUND, DUST, KINDS, TAXA, Kind
 from pollenedge.simulator.signals import Unit
-from pollenedge.times import MINUTE_S, period_start
+from pollenedge.support.arrays import Array
+from pollenedge.support.errors import FileError
+from pollenedge.support.times import MINUTE_S, period_start
 
 DUST_PER_MINUTE = 250.0
 POLLEN_PER_MINUTE = 6.0

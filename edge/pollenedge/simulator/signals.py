@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.frames import layout
 from pollenedge.simulator.kinds import Kind
+from pollenedge.support.arrays import Array
 
 _SCATTERING_CEILING = 2**25
 _SPECTRUM_CEILING = 26_500

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from pollenedge.errors import FileError
 from pollenedge.frames.folders import check_depth
 from pollenedge.frames.layout import END_MAGIC
 from pollenedge.sources import SourceFile
 from pollenedge.sources.trees import Tree
 from pollenedge.store.files import FileVersion
+from pollenedge.support.errors import FileError
 
 PATIENCE_S = 10.0
 """How long a file that looks unfinished must rest before it is read as it is."""
@@ -23,7 +23,7 @@ PATIENCE_S = 10.0
 _SETTLE_S = 0.7  # a .raw or JSON has no mark that says it is complete
 _OLD_S = 600  # no longer being written, nor worth watching on every poll
 _RELIST_S = 2.5  # some file systems keep times to 2 s, which hides a second change
-_SWEEP_SHARE = 0.002  # of the time, spent looking for files rewritten in place
+_SWEEP_SHARE = 0.001  # of the time, spent looking for files rewritten in place
 _SWEEP_PAUSE_S, _SWEEP_TURN_S = 1.0, 0.3
 _TAIL_BYTES = 1024
 _ZIP_END = b"PK\x05\x06"

@@ -10,7 +10,6 @@ from typing import Protocol
 import numpy as np
 from structlog.typing import FilteringBoundLogger
 
-from pollenedge.errors import FileError
 from pollenedge.frames.batch import HEADERS, Frames
 from pollenedge.frames.files import read_frames
 from pollenedge.frames.raw import parse_frames
@@ -18,6 +17,7 @@ from pollenedge.settings import Location
 from pollenedge.sources.folder import FolderSource
 from pollenedge.sources.trees import LocalTree
 from pollenedge.store import Store
+from pollenedge.support.errors import FileError
 
 _POLL_S = 0.25
 _NOTHING = Frames(b"", np.empty(0, HEADERS))

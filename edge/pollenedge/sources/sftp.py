@@ -12,12 +12,12 @@ from typing import BinaryIO
 import paramiko
 from paramiko.pkey import UnknownKeyType
 
-from pollenedge.errors import FileError, check_size
 from pollenedge.frames.archive import MAX_RAW_BYTES
 from pollenedge.frames.folders import is_instrument_file, reading_order
-from pollenedge.secrets import secret_path
 from pollenedge.settings import Source
 from pollenedge.store.files import FileVersion
+from pollenedge.support.errors import FileError, check_size
+from pollenedge.support.secrets import secret_path
 
 _TIMEOUT_S = 10.0
 _RECONNECT_S = 5.0

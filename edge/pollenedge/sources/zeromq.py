@@ -7,10 +7,10 @@ import zmq
 from zmq.auth import load_certificate
 from zmq.auth.thread import ThreadAuthenticator
 
-from pollenedge.errors import FileError, PollenedgeError
-from pollenedge.secrets import secret_path
 from pollenedge.settings import Location
 from pollenedge.sources.stream import MAX_PIECE_BYTES
+from pollenedge.support.errors import FileError, PollenedgeError
+from pollenedge.support.secrets import secret_path
 
 SIGN_OF_LIFE_S = 5.0
 """An idle sender sends an empty message this often, so a quiet stream is not taken for dead."""

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from pollenedge.errors import FileError
 from pollenedge.store.files import FileTable
 from pollenedge.store.minutes import MinuteTable
 from pollenedge.store.models import ModelTable
 from pollenedge.store.notes import Notes
 from pollenedge.store.particles import ParticleTable
-from pollenedge.versioned import check_version
+from pollenedge.support.errors import FileError
+from pollenedge.support.versioned import check_version
 
 FORMAT_VERSION = 1
 STORE_FILE = "store.sqlite"

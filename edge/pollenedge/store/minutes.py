@@ -9,7 +9,7 @@ import msgspec
 
 from pollenedge.counting.minute import Minute
 from pollenedge.store.notes import Notes
-from pollenedge.times import PERIODS_S, period_start
+from pollenedge.support.times import PERIODS_S, period_start
 
 _SEEN = ("seen", "seen_held")
 _decode_minute = msgspec.json.Decoder(Minute).decode

@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import pairwise
 from typing import NamedTuple
 
-from pollenedge.errors import FileError
+from pollenedge.support.errors import FileError
+from pollenedge.support.times import DAY_S, HOUR_S
 from pollenedge.tables.dates import DateOrder, Stamp, parse_clock, parse_stamp, settle_days
 from pollenedge.tables.time_columns import When, find_layout, plain_name
 from pollenedge.tables.typed import Row, TypedTable, is_number
-from pollenedge.times import DAY_S, HOUR_S
 
 MAX_ROW_DAYS = 31
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pollenedge.arrays import Array
+from pollenedge.support.arrays import Array
 
 _GROUPS = np.array([b"%04d" % n for n in range(10_000)]).view(np.uint32)
 

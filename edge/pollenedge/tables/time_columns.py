@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pollenedge.errors import FileError
+from pollenedge.support.errors import FileError
 from pollenedge.tables.dates import Clock, Stamp, parse_clock, parse_serial, parse_stamp
 from pollenedge.tables.typed import Row, TypedTable, is_number
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unicodedata import normalize
 
-from pollenedge.errors import FileError, check_size
+from pollenedge.support.errors import FileError, check_size
 from pollenedge.tables.workbook import read_sheet
 
 MAX_BYTES = 32 * 2**20

@@ -6,7 +6,7 @@ from contextlib import closing
 from datetime import datetime, time, timedelta
 from pathlib import Path
 
-from pollenedge.errors import FileError, check_size, nearest_hint
+from pollenedge.support.errors import FileError, check_size, nearest_hint
 
 MAX_UNPACKED_BYTES = 256 * 2**20
 MAX_CELLS = 10_000_000

@@ -15,9 +15,9 @@ from typing import Any
 import msgspec
 
 from pollenedge.counting.messages import Counts
-from pollenedge.errors import FileError
 from pollenedge.exports.counts_table import TOTAL, cells, columns
-from pollenedge.outputs import as_text, open_output
+from pollenedge.support.errors import FileError
+from pollenedge.support.outputs import as_text, open_output
 
 Row = dict[str, Any]
 

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from pollenedge.counting.messages import Counts
 from pollenedge.daemon.health import Health
-from pollenedge.outputs import duration, printable, readable
-from pollenedge.times import from_iso
+from pollenedge.support.outputs import duration, printable, readable
+from pollenedge.support.times import from_iso
 
 _MOST_COMMON = 3
 

@@ -16,14 +16,14 @@ from rich.live import Live
 
 from pollenedge.counting.messages import Counts
 from pollenedge.daemon.health import Health
-from pollenedge.errors import FileError
-from pollenedge.locks import sole_use
-from pollenedge.logs import make_logger
 from pollenedge.mqtt.broker import Broker, topic
 from pollenedge.mqtt.link import Link
-from pollenedge.outputs import check_output, printable
-from pollenedge.terminal import console
-from pollenedge.times import from_iso
+from pollenedge.support.errors import FileError
+from pollenedge.support.locks import sole_use
+from pollenedge.support.logs import make_logger
+from pollenedge.support.outputs import check_output, printable
+from pollenedge.support.terminal import console
+from pollenedge.support.times import from_iso
 from pollenedge.watch.collection import Collection
 from pollenedge.watch.network import Station, lines, picture
 

@@ -10,7 +10,7 @@ from pollenedge.counting.report import Reporter
 from pollenedge.daemon.health import Health
 from pollenedge.settings import Taxon
 from pollenedge.store import Store, open_store
-from pollenedge.times import PERIODS_S
+from pollenedge.support.times import PERIODS_S
 
 
 class Snapshot(NamedTuple):

@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from pollenedge import __version__
 from pollenedge.counting.messages import Counts
 from pollenedge.daemon.health import NEXT_STEPS, Health
-from pollenedge.times import from_iso
+from pollenedge.support.times import from_iso
 
 Samples = Iterable[tuple[dict[str, str], float | None]]
 

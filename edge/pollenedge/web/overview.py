@@ -8,11 +8,11 @@ from pollenedge.counting.messages import Concentration, Counts
 from pollenedge.counting.report import measured_s
 from pollenedge.daemon.health import STALE_S
 from pollenedge.explain.words import percent
-from pollenedge.outputs import duration, readable
 from pollenedge.pages import render
 from pollenedge.pages.charts import Axis, time_axis, value_axis
 from pollenedge.store.particles import Selection
-from pollenedge.times import MINUTE_S, PERIODS_S, iso, period_start
+from pollenedge.support.outputs import duration, readable
+from pollenedge.support.times import MINUTE_S, PERIODS_S, iso, period_start
 from pollenedge.web.history import History, View
 
 _CHARTS = (("1m", 120, "By minute"), ("1h", 72, "By hour"), ("1d", 30, "By day"))

@@ -11,9 +11,9 @@ from structlog.typing import FilteringBoundLogger
 from waitress import wasyncore
 from waitress.server import create_server
 
-from pollenedge.errors import PollenedgeError
 from pollenedge.explain.desk import Desk
 from pollenedge.settings import Settings, Web
+from pollenedge.support.errors import PollenedgeError
 from pollenedge.web.history import Snapshot
 from pollenedge.web.site import Site
 

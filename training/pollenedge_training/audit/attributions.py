@@ -7,13 +7,13 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from pollenedge.arrays import Array, Inputs
 from pollenedge.explain.gradients import IntegratedGradients
 from pollenedge.explain.variations import entropy, votes_of_variations
 from pollenedge.explain.words import describe_place
 from pollenedge.features.axes import Axes, input_axes
 from pollenedge.features.recipe import MODALITIES
-from pollenedge.terminal import progress_bar
+from pollenedge.support.arrays import Array, Inputs
+from pollenedge.support.terminal import progress_bar
 from pollenedge_training.audit.survey import Survey
 
 STEPS = 50

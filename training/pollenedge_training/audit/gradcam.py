@@ -9,10 +9,10 @@ import numpy as np
 from captum.attr import GuidedBackprop, LayerGradCam
 from torch import nn
 
-from pollenedge.arrays import Array, Inputs
-from pollenedge.errors import FileError
 from pollenedge.features.recipe import MODALITIES
-from pollenedge.terminal import progress_bar
+from pollenedge.support.arrays import Array, Inputs
+from pollenedge.support.errors import FileError
+from pollenedge.support.terminal import progress_bar
 from pollenedge_training.audit.pca import correlation, principal_components
 from pollenedge_training.audit.survey import Survey
 from pollenedge_training.networks.base import Network

@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from pollenedge.arrays import Array
-from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.frames.layout import WAVELENGTHS_NM
+from pollenedge.support.arrays import Array
+from pollenedge.support.errors import FileError, PollenedgeError
 from pollenedge.tables.typed import Row, TypedTable, is_number
 from pollenedge_training.audit.pca import correlation, principal_components
 

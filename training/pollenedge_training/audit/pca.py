@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from pollenedge.arrays import Array
+from pollenedge.support.arrays import Array
 
 
 def principal_components(rows: Array, most: int) -> tuple[Array, Array]:

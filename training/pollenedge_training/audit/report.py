@@ -11,8 +11,8 @@ from pollenedge.features.axes import input_axes
 from pollenedge.features.recipe import MODALITIES
 from pollenedge.model.bundle import Bundle
 from pollenedge.model.manifest import ModelName
-from pollenedge.outputs import open_output
 from pollenedge.pages import render
+from pollenedge.support.outputs import open_output
 from pollenedge_training.audit import laboratory, pictures, results
 from pollenedge_training.audit.attributions import STEPS, along_physical_axes, attribute_classes
 from pollenedge_training.audit.findings import findings

@@ -5,12 +5,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from pollenedge.arrays import Array
 from pollenedge.explain.explanation import ClassProbability
 from pollenedge.features.axes import Axes, input_axes
 from pollenedge.features.recipe import MODALITIES
 from pollenedge.model.bundle import Bundle
 from pollenedge.model.manifest import ModelName
+from pollenedge.support.arrays import Array
 from pollenedge_training.audit.attributions import (
     ClassAttributions,
     RankedFeature,

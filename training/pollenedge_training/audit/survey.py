@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pollenedge.arrays import Array
-from pollenedge.errors import PollenedgeError
 from pollenedge.model.bundle import Bundle, Prediction
-from pollenedge.terminal import progress_bar
+from pollenedge.support.arrays import Array
+from pollenedge.support.errors import PollenedgeError
+from pollenedge.support.terminal import progress_bar
 from pollenedge_training.data.cache import has_classes
 from pollenedge_training.data.labelled import DataChoice, LabelledSet, read_labelled
 from pollenedge_training.evaluation.metrics import confusion_matrix

@@ -11,8 +11,8 @@ import numpy as np
 from pollenedge.explain.gradients import IntegratedGradients
 from pollenedge.explain.words import strongest_features
 from pollenedge.features.axes import input_axes
-from pollenedge.outputs import as_text, open_output
-from pollenedge.terminal import progress_bar
+from pollenedge.support.outputs import as_text, open_output
+from pollenedge.support.terminal import progress_bar
 from pollenedge_training.audit.attributions import STEPS
 from pollenedge_training.audit.survey import Survey
 from pollenedge_training.data.exclusions import particle_mark

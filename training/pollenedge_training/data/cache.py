@@ -12,15 +12,15 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from pollenedge.arrays import Array
-from pollenedge.errors import FileError
 from pollenedge.features.extract import ACCEPTED, STATUSES, extract_features
 from pollenedge.features.recipe import Recipe
 from pollenedge.frames.batch import Frames, is_simulated
 from pollenedge.frames.files import read_frames
 from pollenedge.frames.folders import list_folder, walk_files
-from pollenedge.terminal import progress_bar
-from pollenedge.versioned import new_folder
+from pollenedge.support.arrays import Array
+from pollenedge.support.errors import FileError
+from pollenedge.support.terminal import progress_bar
+from pollenedge.support.versioned import new_folder
 from pollenedge_training.data.classes import class_name
 
 # A fingerprint knows a particle again in any file, form or time zone.

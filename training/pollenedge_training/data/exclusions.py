@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from pollenedge.errors import FileError, check_size
+from pollenedge.support.errors import FileError, check_size
 
 _MARK = re.compile(rb"particle-([0-9a-f]{16})", re.IGNORECASE)
 _MAX_BYTES = 64 * 2**20

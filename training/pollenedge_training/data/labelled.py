@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pollenedge.arrays import Array, Inputs
-from pollenedge.errors import PollenedgeError, nearest_hint
 from pollenedge.features.recipe import Recipe
+from pollenedge.support.arrays import Array, Inputs
+from pollenedge.support.errors import PollenedgeError, nearest_hint
 from pollenedge_training.data.cache import CachedSet, Recording, default_cache, load_set
 
 _ROWS = np.dtype(

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from pollenedge.arrays import Array
-from pollenedge.errors import PollenedgeError
+from pollenedge.support.arrays import Array
+from pollenedge.support.errors import PollenedgeError
 from pollenedge_training.data.labelled import LabelledSet, describe_filter
 
 LEAST_PER_CLASS = 3

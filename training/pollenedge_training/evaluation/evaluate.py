@@ -7,13 +7,13 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from pollenedge.arrays import Array, Inputs
-from pollenedge.errors import PollenedgeError
 from pollenedge.features.recipe import MODALITIES
 from pollenedge.model.bundle import Bundle
 from pollenedge.model.manifest import TRAINED_ON_FILE, ModelName
 from pollenedge.model.reference import signal_profiles
-from pollenedge.terminal import progress_bar
+from pollenedge.support.arrays import Array, Inputs
+from pollenedge.support.errors import PollenedgeError
+from pollenedge.support.terminal import progress_bar
 from pollenedge_training.data.labelled import DataChoice, LabelledSet, read_labelled
 from pollenedge_training.evaluation.metrics import (
     Interval,

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pollenedge.arrays import Array
+from pollenedge.support.arrays import Array
 
 _RESAMPLES = 300
 _BINS = 15

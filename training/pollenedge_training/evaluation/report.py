@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 
 from pollenedge.model.bundle import load_bundle
 from pollenedge.model.manifest import MANIFEST_FILE
-from pollenedge.outputs import open_output
 from pollenedge.pages import render
-from pollenedge.versioned import readable_json
+from pollenedge.support.outputs import open_output
+from pollenedge.support.versioned import readable_json
 from pollenedge_training.data.labelled import DataChoice
 from pollenedge_training.evaluation.comparison import Contender, compare
 from pollenedge_training.evaluation.evaluate import Evaluation, evaluate

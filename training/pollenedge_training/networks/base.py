@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pollenedge.arrays import Array, Inputs
 from pollenedge.features.recipe import MODALITIES
+from pollenedge.support.arrays import Array, Inputs
 
 
 class Network(nn.Module):

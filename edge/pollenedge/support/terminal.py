@@ -12,7 +12,7 @@ from rich.progress import (
 from rich.table import Table
 
 from pollenedge.counting.messages import Concentration, Counts
-from pollenedge.outputs import readable
+from pollenedge.support.outputs import readable
 
 SIMULATED_NOTICE = "SIMULATED: the model or the particles are made up. This is no measurement."
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import msgspec
 
 from pollenedge import __version__
-from pollenedge.errors import FileError, PollenedgeError
+from pollenedge.classify.inputs import InputFile, Portion
+from pollenedge.classify.particles_table import ParticlesTable
 from pollenedge.model.bundle import load_bundle
-from pollenedge.offline.inputs import InputFile, Portion
-from pollenedge.offline.particles_table import ParticlesTable
 from pollenedge.pipeline import Pipeline
 from pollenedge.pipeline.reading import Reader, Reading
 from pollenedge.settings import Rules
+from pollenedge.support.errors import FileError, PollenedgeError
 
 
 @dataclass(frozen=True)

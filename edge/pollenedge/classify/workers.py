@@ -11,9 +11,9 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import chain, islice
 
-from pollenedge.errors import PollenedgeError
-from pollenedge.offline.inputs import Portion
-from pollenedge.offline.work import Result, Task, read_portion_elsewhere
+from pollenedge.classify.inputs import Portion
+from pollenedge.classify.work import Result, Task, read_portion_elsewhere
+from pollenedge.support.errors import PollenedgeError
 
 Results = Generator[Result, None, None]
 

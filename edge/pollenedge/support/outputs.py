@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from pollenedge.errors import FileError
+from pollenedge.support.errors import FileError
 
 _INSTRUMENT_SUFFIXES = (".zip", ".raw")
 _STDOUT_NAMES = ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")

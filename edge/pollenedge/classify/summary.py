@@ -2,9 +2,9 @@
 
 from rich.console import Console
 
+from pollenedge.classify.checkpoint import Tally
 from pollenedge.counting.messages import Counts
-from pollenedge.offline.checkpoint import Tally
-from pollenedge.terminal import SIMULATED_NOTICE, taxa_table
+from pollenedge.support.terminal import SIMULATED_NOTICE, taxa_table
 
 
 def print_summary(out: Console, totals: Tally, counts: Counts | None) -> None:

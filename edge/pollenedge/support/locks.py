@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pollenedge.errors import FileError
+from pollenedge.support.errors import FileError
 
 
 @contextmanager

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from pollenedge.classify.checkpoint import Checkpoint
+from pollenedge.classify.inputs import InputFile
+from pollenedge.classify.work import Failure, Result
 from pollenedge.counting.ledger import Ledger
 from pollenedge.counting.messages import Counts
 from pollenedge.counting.report import Reporter
-from pollenedge.offline.checkpoint import Checkpoint
-from pollenedge.offline.inputs import InputFile
-from pollenedge.offline.work import Failure, Result
 from pollenedge.pipeline import Pipeline
 from pollenedge.pipeline.reading import Reading
 from pollenedge.store.files import FileVersion
-from pollenedge.times import MINUTE_S
+from pollenedge.support.times import MINUTE_S
 
 _DAMAGE_NAMED = 5  # per file
 _ERRORS_REPEATED = 100  # to a job that carries on

@@ -9,18 +9,18 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from pollenedge.classify.checkpoint import Tally, open_checkpoint
+from pollenedge.classify.inputs import Portion, count_files, input_files, portions
+from pollenedge.classify.job import ClassifyJob
+from pollenedge.classify.particles_table import ParticlesTable
+from pollenedge.classify.work import Task, read_portion
+from pollenedge.classify.workers import Results, on_cluster, on_local_cores
 from pollenedge.counting.messages import Counts
-from pollenedge.errors import FileError, PollenedgeError
 from pollenedge.exports.counts_table import write_counts
-from pollenedge.offline.checkpoint import Tally, open_checkpoint
-from pollenedge.offline.inputs import Portion, count_files, input_files, portions
-from pollenedge.offline.job import ClassifyJob
-from pollenedge.offline.particles_table import ParticlesTable
-from pollenedge.offline.work import Task, read_portion
-from pollenedge.offline.workers import Results, on_cluster, on_local_cores
-from pollenedge.outputs import is_written_in_place, open_output
 from pollenedge.pipeline import Pipeline
-from pollenedge.terminal import progress_bar
+from pollenedge.support.errors import FileError, PollenedgeError
+from pollenedge.support.outputs import is_written_in_place, open_output
+from pollenedge.support.terminal import progress_bar
 
 _WORTH_WORKERS = 12  # portions; fewer are done before other processes have started
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from pollenedge.errors import FileError
+from pollenedge.support.errors import FileError
 
 T = TypeVar("T")
 

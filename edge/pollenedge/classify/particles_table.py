@@ -5,9 +5,9 @@ import numpy as np
 from pollenedge.features.extract import ACCEPTED, STATUSES
 from pollenedge.frames.batch import id_column, is_simulated, joined, time_column
 from pollenedge.model.bundle import Bundle
-from pollenedge.outputs import as_text
 from pollenedge.pipeline.flags import flag_names
 from pollenedge.pipeline.reading import Reading
+from pollenedge.support.outputs import as_text
 from pollenedge.tables.text_columns import chosen, decimals, side_by_side, to_bytes, whole_numbers
 
 _COLUMNS = "file,index,id,time,status,size_um,label,confidence,flags,simulated"

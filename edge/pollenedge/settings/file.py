@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from pollenedge.errors import FileError, check_size, nearest_hint
-from pollenedge.settings import Location, Rules, Section, Settings, Taxon
+from pollenedge.settings import Location, Rules, Settings, Taxon
+from pollenedge.settings.section import Section
+from pollenedge.support.errors import FileError, check_size, nearest_hint
 
 MAX_BYTES = 2**20
 

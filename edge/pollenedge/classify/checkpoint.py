@@ -17,11 +17,11 @@ from typing import BinaryIO
 
 import msgspec
 
-from pollenedge.locks import sole_use
-from pollenedge.offline.inputs import InputFile, input_files
-from pollenedge.offline.work import Task
-from pollenedge.outputs import open_output
+from pollenedge.classify.inputs import InputFile, input_files
+from pollenedge.classify.work import Task
 from pollenedge.store import STORE_FILE, Store
+from pollenedge.support.locks import sole_use
+from pollenedge.support.outputs import open_output
 
 _TABLE_FILE = "particles.part"
 

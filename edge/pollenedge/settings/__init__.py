@@ -10,9 +10,11 @@ from zoneinfo import ZoneInfo, available_timezones
 import msgspec
 from msgspec import Meta, field
 
-from pollenedge.errors import nearest_hint
 from pollenedge.frames.names import parse_name
 from pollenedge.model.manifest import Probability
+from pollenedge.settings.ebas import Ebas
+from pollenedge.settings.section import Section
+from pollenedge.support.errors import nearest_hint
 
 MQTT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 TOPIC_LEVEL_RULE = "1 to 64 printable characters, without / + or #"
@@ -27,10 +29,6 @@ _CENTURY_S = 100 * 365 * 86400
 
 def is_topic_level(name: str) -> bool:
     return 0 < len(name) <= 64 and name.isprintable() and not set(name) & set("/+#")
-
-
-class Section(msgspec.Struct, frozen=True, kw_only=True):
-    pass
 
 
 class ClockOffset(Section, frozen=True):
@@ -229,68 +227,11 @@ class Web(Section, frozen=True):
         return host.strip("[]"), int(port)
 
 
-_Line = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f-\x9f\u2028\u2029]*\Z", max_length=255)]
-
-
-class Person(Section, frozen=True):
-    last_name: _Line
-    first_name: _Line
-    email: _Line
-
-    def __post_init__(self) -> None:
-        if not all(
-            re.fullmatch(r'[^,;:"]*\w[^,;:"]*', n) for n in (self.last_name, self.first_name)
-        ):
-            raise ValueError('EBAS needs both names, without , ; : or "')
-        if not re.fullmatch(r"[^@\s]+@[^@\s]+\.[^@\s]+", self.email):
-            raise ValueError("email must be like 'name@example.org'")
-
-
-class Ebas(Section, frozen=True, kw_only=True):
-    """What an EBAS file says of its origin. EBAS gives out the codes."""
-
-    station_code: str
-    platform_code: str
-    lab_code: str
-    instrument_name: str
-    method: str
-    organisation: _Line
-    acronym: _Line = ""
-    unit: _Line = ""
-    address: _Line = ""
-    postcode: _Line = ""
-    city: _Line = ""
-    country: _Line = ""
-    originators: Annotated[tuple[Person, ...], Meta(min_length=1)]
-    submitters: tuple[Person, ...] = ()
-    """Left out: the originators."""
-    projects: Annotated[tuple[str, ...], Meta(min_length=1)] = ("AutoPollen_NRT",)
-    components: dict[str, str] = {}
-    """By class, where its name does not tell. "" leaves a class out."""
-
-    def __post_init__(self) -> None:
-        word = "[A-Za-z0-9_+-]{1,63}"
-        for key, values, pattern, example in (
-            ("station_code", [self.station_code], "[A-Z]{2}[0-9]{4}[A-Z]", "FI0038U"),
-            ("platform_code", [self.platform_code], "[A-Z]{2}[0-9]{4}[A-Z]", "FI0038S"),
-            ("lab_code", [self.lab_code], "[A-Z]{2}[0-9]{2}[A-Z]", "FI01L"),
-            ("instrument_name", [self.instrument_name], word, "RapidE_1"),
-            ("method", [self.method], word, "pollenedge"),
-            ("projects", self.projects, word, "AutoPollen_NRT"),
-        ):
-            if not all(re.fullmatch(pattern, value) for value in values):
-                raise ValueError(f"{key} must be like {example!r}")
-        if self.station_code[:6] != self.platform_code[:6]:
-            raise ValueError("station_code and platform_code may differ only in their last letter")
-        if len(self.acronym) > 16:
-            raise ValueError("acronym may have 16 characters")
-
-
 class Rules(Section, frozen=True, kw_only=True):
     """The settings that decide counts and flags, which `classify` shares with `run`."""
 
     instrument: Instrument = field(default_factory=Instrument)
-    taxa: dict[str, Taxon] = {}
+    taxa: dict[str, Taxon] = field(default_factory=dict)
     flagging: Flagging = field(default_factory=Flagging)
     store: Storage = field(default_factory=Storage)
 
