@@ -66,11 +66,11 @@ class Bench:
 
     @cached_property
     def ordinary(self):
-        return inputs.repeated(self.scratch / "ordinary", inputs.frames_of(inputs.NOVI_SAD), 600)
+        return inputs.repeated(self.scratch / "ordinary", inputs.frames_of(inputs.NOVI_SAD), 1000)
 
     @cached_property
     def rich(self):
-        return inputs.repeated(self.scratch / "rich", inputs.frames_of(inputs.MADE_UP), 60)
+        return inputs.repeated(self.scratch / "rich", inputs.frames_of(inputs.MADE_UP), 100)
 
     def _model(self, name, network):
         bundle = load_bundle(self.scratch / name)
@@ -96,9 +96,9 @@ def bench_classify(bench):
 
     print_heading("classify --counts, on one core")
     scratch, frames = bench.scratch, inputs.frames_of(inputs.NOVI_SAD)
-    row("ordinary air: the real minute, 600 times", bench.ordinary)
+    row("ordinary air: the real minute, 1,000 times", bench.ordinary)
     row("ordinary air: 100 simulated minutes", inputs.simulated(scratch / "air", 100))
-    row("pollen-rich air: the made-up minute, 60 times", bench.rich)
+    row("pollen-rich air: the made-up minute, 100 times", bench.rich)
     row(
         "pollen-rich air: 20 simulated minutes",
         inputs.simulated(scratch / "pollen", 20, pollen=200),

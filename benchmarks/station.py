@@ -31,7 +31,7 @@ def bench_daemon(bench):
         _backlog(bench, daemon, subscriber, "ordinary", bench.ordinary)
         later = bench.scratch / "later"
         made = partial(inputs.simulated, later, 1)
-        waits = [_deliver(daemon, subscriber, made(first=600 + i)) for i in range(10)]
+        waits = [_deliver(daemon, subscriber, made(first=1000 + i)) for i in range(10)]
         print_figure("an ordinary minute's file to its counts, at worst", 1e3 * max(waits), "ms")
         _requests(subscriber)
         _commands_and_page(daemon)
@@ -61,6 +61,7 @@ def _backlog(bench, daemon, subscriber, what, folder):
     [plain_s] = race(bench.published.plain_path(folder), rounds=3)
     files = len(list(folder.rglob("*.zip")))
     shutil.copytree(folder, daemon.data / ".backlog", copy_function=os.link)
+    os.sync()  # or the store's own syncs would wait for the files just made
     start = time.monotonic()
     (daemon.data / ".backlog").rename(daemon.data / "backlog")
     wait_until(lambda: len(subscriber.on("counts/1m")) == files, 120)
@@ -125,7 +126,7 @@ def _at_the_cap(daemon, subscriber, made):
     def cpu_s():
         return sum(process.cpu_times()[:2])
 
-    for minute in range(610, 613):
+    for minute in range(1010, 1013):
         folder, before = made(first=minute), cpu_s()
         waits.append(_deliver(daemon, subscriber, folder))
         time.sleep(1)  # while the flagged particles go out
@@ -138,7 +139,7 @@ def _at_the_cap(daemon, subscriber, made):
     print_figure("at the cap", 100 * (statistics.median(busy) / 60 + idle), "% of a core", 2)
     print_figure("peak memory at the cap", peak_memory_mb(process.pid), "MB", 300)
     print_figure("memory afterwards", process.memory_info().rss / 1e6, "MB", 150)
-    folder = made(first=613)
+    folder = made(first=1013)
     with _flood(subscriber):
         wait_s = _deliver(daemon, subscriber, folder)
     print_figure("a minute at the cap under 2,000 requests a second", 1e3 * wait_s, "ms")

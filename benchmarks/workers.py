@@ -23,8 +23,8 @@ def bench_workers(bench):
     with ExitStack() as stack:
         one, two = (stack.enter_context(DaskCluster(workers)) for workers in (1, 2))
         for what, source, minutes in (
-            ("ordinary air", inputs.NOVI_SAD, 5000),
-            ("pollen-rich air", inputs.MADE_UP, 500),
+            ("ordinary air", inputs.NOVI_SAD, 4000),
+            ("pollen-rich air", inputs.MADE_UP, 400),
         ):
             folder = inputs.repeated(
                 bench.scratch / what, inputs.frames_of(source), minutes, level=1

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pollenedge.features.extract import ACCEPTED, STATUSES
+from pollenedge.features.scattering import size_um
 from pollenedge.frames.batch import id_column, is_simulated, joined, time_column
 from pollenedge.model.bundle import Bundle
 from pollenedge.pipeline.flags import flag_names
@@ -28,7 +29,7 @@ class ParticlesTable:
             return b""
         headers = joined([reading.headers for reading in readings])
         verdicts = joined([reading.verdicts for reading in readings])
-        sizes_um = joined([reading.sizes_um for reading in readings])
+        sizes_um = size_um(joined([reading.image_sums for reading in readings]))
         probabilities = joined([reading.probabilities for reading in readings])
         files = np.repeat(np.arange(len(names)), [len(reading.headers) for reading in readings])
         file_cells, parts = [_cell(name) for name in names], []

@@ -63,7 +63,7 @@ def read_portion(pipeline: Pipeline, task: Task, portion: Portion) -> Result:
         rows = table.rows(names, readings)
     # The details are in the rows now, and need not travel as well.
     bare = (
-        replace(r, sizes_um=r.sizes_um[:0], probabilities=r.probabilities[:0]) for r in readings
+        replace(r, image_sums=r.image_sums[:0], probabilities=r.probabilities[:0]) for r in readings
     )
     return Result([(file, failures.get(i) or next(bare)) for i, file in enumerate(portion)], rows)
 

@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 from collections import deque
@@ -75,7 +76,7 @@ def on_cluster(
         client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError, TypeError, NotImplementedError) as error:
         raise PollenedgeError(f"no Dask scheduler answers at {address}: {error}") from None
-    pending: deque[tuple[Portion, distributed.Future[Result]]] = deque()
+    pending: deque[tuple[Portion, distributed.Future[bytes]]] = deque()
     threads, turn = 0, 0
     try:
         while True:
@@ -91,7 +92,7 @@ def on_cluster(
                 pending.append((portion, job))
             if not pending:
                 return
-            yield pending[0][1].result()
+            yield pickle.loads(pending[0][1].result())
             pending.popleft()
     except distributed.KilledWorker:
         raise _keeps_killing(pending[0][0]) from None
@@ -103,8 +104,9 @@ def on_cluster(
         client.close()
 
 
-def _closure(task: Task, portion: Portion) -> Callable[[], Result]:
-    return lambda: read_portion_elsewhere(task, portion)
+def _closure(task: Task, portion: Portion) -> Callable[[], bytes]:
+    """As one string of bytes; Dask would send each small array as a part of its own."""
+    return lambda: pickle.dumps(read_portion_elsewhere(task, portion))
 
 
 def _keeps_killing(portion: Portion) -> PollenedgeError:

@@ -3,7 +3,13 @@
 from argparse import Namespace
 from pathlib import Path
 
-from pollenedge.cli.common import Commands, add_command, require_extra, whole_number
+from pollenedge.cli.common import (
+    Commands,
+    add_command,
+    keep_numpy_to_one_thread,
+    require_extra,
+    whole_number,
+)
 from pollenedge.support.errors import FileError, PollenedgeError
 from pollenedge.support.times import PERIODS_S
 
@@ -32,6 +38,7 @@ def classify(args: Namespace) -> int:
     Exits with 1 if a file could not be counted; the others still are. After an
     interruption, the same command carries on.
     """
+    keep_numpy_to_one_thread()
     from pollenedge.classify.run import Options, classify_files
     from pollenedge.classify.summary import print_summary
     from pollenedge.model.bundle import load_bundle

@@ -1,6 +1,7 @@
 """What several subcommands share."""
 
 import argparse
+import os
 import signal
 import threading
 from collections.abc import Callable
@@ -83,6 +84,11 @@ def require_extra(extra: str, *modules: str) -> None:
 
 def require_train_extra() -> None:
     require_extra("train", "torch", "onnx", "captum", "optuna")
+
+
+def keep_numpy_to_one_thread() -> None:
+    """Before numpy is imported. Its matrices here are small, and its idle threads would spin."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def stop_on_signals() -> threading.Event:

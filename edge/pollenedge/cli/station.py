@@ -4,7 +4,13 @@ import signal
 from argparse import Namespace
 from pathlib import Path
 
-from pollenedge.cli.common import Commands, add_command, stop_on_signals, whole_number
+from pollenedge.cli.common import (
+    Commands,
+    add_command,
+    keep_numpy_to_one_thread,
+    stop_on_signals,
+    whole_number,
+)
 
 
 def add_commands(commands: Commands) -> None:
@@ -39,6 +45,7 @@ def run(args: Namespace) -> None:
 
     SIGHUP reloads the settings and the model.
     """
+    keep_numpy_to_one_thread()
     from pollenedge.daemon.reloading import Reloader
 
     stop, reloader = stop_on_signals(), Reloader(args.config)

@@ -82,7 +82,8 @@ def extract_features(frames: Frames, recipe: Recipe) -> Features:
     for reason in sorted(failures, key=STATUSES.index, reverse=True):
         status[strong[failures[reason]]] = STATUSES.index(reason)
     passed = status[strong] == ACCEPTED
-    kept = {name: np.ascontiguousarray(inputs[name][passed], np.float32) for name in shapes}
+    rows = slice(None) if passed.all() else passed  # a slice copies nothing
+    kept = {name: np.ascontiguousarray(inputs[name][rows], np.float32) for name in shapes}
     return Features(status, kept, np.asarray(clipped[passed].any(axis=1)))
 
 

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pollenedge.features.extract import ACCEPTED, screen
-from pollenedge.features.scattering import size_um
 from pollenedge.frames.batch import HEADERS, Damage, Frames, joined
 from pollenedge.frames.files import Opener, read_frames
 from pollenedge.pipeline import VERDICTS, Particles, Pipeline, season_times, unlabelled
@@ -34,7 +33,7 @@ class Reading:
     damage: list[Damage]
     kept_frames: dict[int, bytes]
     """By position, if asked for: the flagged frames, and one unflagged frame of each label."""
-    sizes_um: Array
+    image_sums: Array
     """Of every frame, if details were asked for."""
     probabilities: Array
     """(accepted, classes), if details were asked for."""
@@ -52,7 +51,7 @@ class _Draft:
     probabilities: list[Array]
     headers: list[Array] = field(default_factory=lambda: [np.empty(0, HEADERS)])
     verdicts: list[Array] = field(default_factory=lambda: [np.empty(0, VERDICTS)])
-    sizes_um: list[Array] = field(default_factory=lambda: [np.empty(0)])
+    image_sums: list[Array] = field(default_factory=lambda: [np.empty(0, np.uint64)])
     damage: list[Damage] = field(default_factory=list)
     kept: dict[int, bytes] = field(default_factory=dict)
     sampled_labels: set[int] = field(default_factory=set)
@@ -72,7 +71,7 @@ class _Draft:
             joined(self.verdicts),
             self.damage,
             self.kept,
-            joined(self.sizes_um),
+            joined(self.image_sums),
             joined(self.probabilities),
         )
 
@@ -118,7 +117,7 @@ class Reader:
             draft.verdicts.append(unlabelled(status))
             draft.damage += frames.damage
             if self._details:
-                draft.sizes_um.append(size_um(frames.image_sums()))
+                draft.image_sums.append(frames.image_sums())
             if len(rows):
                 bright = frames.only(rows)
                 times_s = season_times(bright.headers, minute)
