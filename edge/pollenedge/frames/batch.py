@@ -175,11 +175,8 @@ def header_from_id(text: str) -> Array | None:
 def time_column(times_ms: Array) -> Array:
     """As `iso_times`, which is asked only for each distinct minute."""
     minutes, which = np.unique(times_ms // 60_000, return_inverse=True)
-    column, within = (
-        chosen(iso_times(minutes * 60_000), which),
-        padded_numbers(times_ms % 60_000, 5),
-    )
-    column[:, [-7, -6, -4, -3, -2]] = within
+    column = chosen(iso_times(minutes * 60_000) or iso_times([0]), which)
+    column[:, [-7, -6, -4, -3, -2]] = padded_numbers(times_ms % 60_000, 5)  # as in 03.076Z
     return column
 
 
