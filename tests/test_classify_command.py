@@ -125,7 +125,7 @@ def test_ten_times_the_files_take_no_more_memory(tmp_path):
         output = subprocess.check_output([sys.executable, "-c", script, *arguments], cwd=tmp_path)
         return int(output.split()[-1])
 
-    assert peak_kb(1300) < peak_kb(130) + 3000
+    assert peak_kb(1300) < peak_kb(130) + 5000  # bounded caches fill up, SQLite's with 2 MB
 
 
 def test_help_imports_nothing_heavy():

@@ -41,6 +41,7 @@ class TypedTable:
         else:
             self._read_csv()
         self._decimal = self._decimal_mark()
+        self._numbers: dict[str, float | None] = {}
 
     def _read_csv(self) -> None:
         try:
@@ -53,7 +54,11 @@ class TypedTable:
 
     def number(self, row: Row, column: int) -> float | None:
         """None for an empty cell or a word for one."""
-        cell = row.cell(column)
+        if (cell := row.cell(column)) not in self._numbers:  # most cells of a long table repeat
+            self._numbers[cell] = self._parse(row, cell)
+        return self._numbers[cell]
+
+    def _parse(self, row: Row, cell: str) -> float | None:
         if cell.casefold() in _MISSING:
             return None
         digits = cell.translate(_NOT_DIGITS)
