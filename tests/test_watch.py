@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import subprocess
 import sys
 
@@ -58,7 +59,7 @@ def test_it_shows_each_station_with_its_alarms(daemon, mosquitto, subscriber):
         "2",
     ]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "roof  online, SIMULATED  2019-04-14 13:00, 1 min" in done.stdout
+    assert re.search("roof  online, SIMULATED  .* days ago: 2019-04-14 13:00, 1 min", done.stdout)
     assert "pollen per m³: 0 (0–1,317)  Background 714" in done.stdout
     assert "roof  alarm clock_mismatch" in done.stdout
     assert "cellar  offline?[2J" in done.stdout

@@ -108,7 +108,7 @@ class MaxPool:
 
     def backward(self, graph: GraphBuilder, x: str, y: str, gradient: str) -> str:
         # Comparing is twice as fast as asking MaxPool for indices. Equal values share the
-        # gradient where torch picks the first, which differs only on a saturated plateau.
+        # gradient where torch picks the first, which differs on plateaus, as under saturation.
         def spread(pooled: str) -> str:
             nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
             return graph.op("Resize", pooled, "", np.array([1, 1, *self.window], float), **nearest)

@@ -48,7 +48,7 @@ class Intake:
 
     def take(self, arrivals: Iterable[Arrival]) -> None:
         """Files share the network's runs and one transaction. If that fails, none is booked."""
-        reader, files, unusable = self._reader(), [], []
+        reader, files, unusable = self._reader(), [], {}
         for arrival in arrivals:
             if isinstance(arrival, Frames):
                 self._take_frames(arrival)
@@ -62,16 +62,15 @@ class Intake:
                 self._log.warning("cannot read file; will try again", file=key, cause=cause)
                 arrival.retry_later()
             except FileError as error:
-                self._log.error("file not counted", file=key, cause=error.cause)
-                self._events.note("damaged_frames", f"{key} is not counted: {error.cause}")
-                unusable.append(arrival.version)
+                unusable[arrival.version] = error.cause
         if files or unusable:
             self._book_files(list(zip(files, reader.finish(), strict=True)), unusable)
 
     def _take_frames(self, frames: Frames) -> None:
         if frames.damage:
             self._events.note("damaged_frames", f"noise in the stream: {frames.damage[0].cause}")
-        self._refuse_if_made_up(frames.headers, "the stream")
+        if self._would_be_made_up(frames.headers):
+            raise made_up_labels(self.pipeline.bundle, "the stream")
         admitted = self.gate.admit(frames) if self.gate else frames
         [reading] = self._reader().add([admitted]).finish()
         booking = self.ledger.book_stream(reading)
@@ -79,14 +78,19 @@ class Intake:
             self._note_input(reading, booking)
 
     def _book_files(
-        self, files: list[tuple[FileVersion, Reading]], unusable: list[FileVersion]
+        self, files: list[tuple[FileVersion, Reading]], unusable: dict[FileVersion, str]
     ) -> None:
-        for file, reading in files:
-            self._refuse_if_made_up(reading.headers, file.key)
+        for place, (file, reading) in enumerate(files):
+            if self._would_be_made_up(reading.headers):
+                self._book_files(files[:place], unusable)
+                raise made_up_labels(self.pipeline.bundle, file.key)
         with self._store.transaction():
             for file in unusable:
                 self._store.files.put(file)  # so that it is not read again until it changes
             bookings = [self.ledger.book(file, reading) for file, reading in files]
+        for file, cause in unusable.items():
+            self._log.error("file not counted", file=file.key, cause=cause)
+            self._events.note("damaged_frames", f"{file.key} is not counted: {cause}")
         for (file, reading), booking in zip(files, bookings, strict=True):
             self._report(file.key, reading, booking)
 
@@ -114,9 +118,8 @@ class Intake:
             on_progress=self._on_progress,
         )
 
-    def _refuse_if_made_up(self, headers: Array, what: str) -> None:
-        if self.pipeline.bundle.simulated and not is_simulated(headers).all():
-            raise made_up_labels(self.pipeline.bundle, what)
+    def _would_be_made_up(self, headers: Array) -> bool:
+        return self.pipeline.bundle.simulated and not is_simulated(headers).all()
 
     def _note_input(self, reading: Reading, booking: Booking) -> None:
         # A simulator's clock may race ahead or lag on purpose.

@@ -77,7 +77,9 @@ class ParticleDecoder:
             ]
         except (ValueError, KeyError, TypeError, AttributeError, RuntimeError):
             return None
-        # A buffer would hide that lists are nested.
+        if len(set(written.keys())) < len(written):  # the two libraries take different ones
+            return None
+        # A buffer joins nested lists, which could put values out of place.
         lengths = (len(image), _VALUES, _VALUES)
         is_flat = tuple(map(len, lists)) == (len(image), len(spectrum), len(lifetime)) == lengths
         return (

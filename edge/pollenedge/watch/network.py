@@ -10,7 +10,7 @@ from rich.text import Text
 from pollenedge.counting.messages import Counts
 from pollenedge.daemon.health import Health
 from pollenedge.support.outputs import duration, printable, readable
-from pollenedge.support.times import from_iso
+from pollenedge.support.times import HOUR_S, from_iso
 
 _MOST_COMMON = 3
 
@@ -52,7 +52,7 @@ class Station:
             return ""
         start, minutes = self.counts.start[:16].replace("T", " "), self.counts.covered_s / 60
         age_s = time.time() - from_iso(self.counts.end)
-        return f"{start}, {minutes:.0f} min" + f", {duration(age_s)} ago" * (age_s > 3600)
+        return f"{duration(age_s)} ago: " * (age_s > HOUR_S) + f"{start}, {minutes:.0f} min"
 
 
 def lines(name: str, station: Station) -> list[str]:
@@ -72,18 +72,16 @@ def picture(stations: dict[str, Station], period: str, problem: str | None) -> R
     notes += [
         Text(printable(alarm), "yellow", no_wrap=True, overflow="ellipsis") for alarm in alarms
     ]
-    table = Table(
-        "Station", "Status", f"Latest {period} (UTC)", "Pollen per m³", box=None, pad_edge=False
-    )
-    table.add_column("Most common", ratio=1)
-    for column in table.columns:
-        column.no_wrap = True
-    table.expand = True
+    table = Table(box=None, pad_edge=False, expand=True)
+    for heading in ("Station", "Status", "Pollen per m³"):
+        table.add_column(heading, no_wrap=True)
+    for heading in (f"Latest {period} (UTC)", "Most common"):  # these give way on a narrow terminal
+        table.add_column(heading, no_wrap=True, ratio=1)
     for name in sorted(
         stations, key=lambda name: (name not in offline, not stations[name].alarms(), name)
     ):
         station = stations[name]
-        cells = name, station.state(), station.period(), station.pollen(), station.most_common()
+        cells = name, station.state(), station.pollen(), station.period(), station.most_common()
         style = "red" if name in offline else "yellow" if station.alarms() else None
         table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
     return Group(*notes, "", table)
