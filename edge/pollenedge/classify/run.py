@@ -19,6 +19,7 @@ from pollenedge.counting.messages import Counts
 from pollenedge.exports.counts_table import write_counts
 from pollenedge.pipeline import Pipeline
 from pollenedge.support.errors import FileError, PollenedgeError
+from pollenedge.support.memory import share_and_reuse_memory
 from pollenedge.support.outputs import is_written_in_place, open_output
 from pollenedge.support.terminal import progress_bar
 
@@ -40,6 +41,7 @@ def classify_files(
     """Write the tables. Return how the files fared, and the counts of all of them together."""
     if not (total := count_files(paths)):
         raise FileError(paths[0], "it holds no .zip, .raw or .json files")
+    share_and_reuse_memory()
     task = Task.of(pipeline, particles=bool(options.particles), probabilities=options.probabilities)
     anchor = options.particles or options.counts
     is_short = not any(islice(portions(input_files(paths)), 1, None))

@@ -15,6 +15,7 @@ from pollenedge.pipeline import Pipeline
 from pollenedge.pipeline.reading import Reader, Reading
 from pollenedge.settings import Rules
 from pollenedge.support.errors import FileError, PollenedgeError
+from pollenedge.support.memory import share_and_reuse_memory
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ def _load_pipeline(task: Task) -> Pipeline:
     if not (task.folder / task.model).exists():
         cause = "a worker cannot see it; each needs the model and the files under the same paths"
         raise FileError(task.folder / task.model, cause)
+    share_and_reuse_memory()
     bundle = load_bundle(task.folder / task.model)
     if bundle.sha256 != task.model_sha256:
         raise FileError(bundle.path, "a worker finds another model there")

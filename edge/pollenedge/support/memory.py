@@ -1,4 +1,5 @@
-"""Hints to glibc's allocator, which otherwise keeps the memory of the largest minute for good.
+"""Hints to glibc's allocator, which otherwise maps new pages for every file, at a tenth of the
+time, and yet keeps the memory of the largest minute for good.
 
 Under another C library they do nothing.
 """
