@@ -33,6 +33,10 @@ def counts(tmp_path, demo_bundle):
     return make
 
 
+def watch_command(mosquitto, *options):
+    return [sys.executable, "-m", "pollenedge", "watch", "--broker", mosquitto.url, *options]
+
+
 def rows(path):
     found = made.read_csv(path) if path.exists() else []
     return [(row["station"], row["start"][11:13], row["detected"]) for row in found]
@@ -48,16 +52,7 @@ def test_it_shows_each_station_with_its_alarms(daemon, mosquitto, subscriber):
     )
     for topic, payload in (("pollen/cellar/status", "offline\x1b[2J"), ("pollen/odd/health", "{")):
         subscriber.client.publish(topic, payload, qos=1, retain=True).wait_for_publish()
-    command = [
-        sys.executable,
-        "-m",
-        "pollenedge",
-        "watch",
-        "--broker",
-        mosquitto.url,
-        "--seconds",
-        "2",
-    ]
+    command = watch_command(mosquitto, "--seconds", "2")
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert re.search("roof  online, SIMULATED  .* days ago: 2019-04-14 13:00, 1 min", done.stdout)
     assert "pollen per m³: 0 (0–1,317)  Background 714" in done.stdout
@@ -74,16 +69,7 @@ def test_a_killed_watch_misses_nothing_and_keeps_one_row_a_period(
         subscriber.client.publish(f"pollen/{station}/counts/1h", payload, qos=1).wait_for_publish()
 
     table = tmp_path / "network.csv"
-    command = [
-        sys.executable,
-        "-m",
-        "pollenedge",
-        "watch",
-        "--broker",
-        mosquitto.url,
-        "--csv",
-        table,
-    ]
+    command = watch_command(mosquitto, "--csv", table)
     with subprocess.Popen(command) as watch:
         wait_until(lambda: send("=a", 0, 1) or rows(table))
         for revision in (3, 2, 3):

@@ -38,6 +38,10 @@ class Tally(msgspec.Struct):
     flagged: int = 0
     first_errors: list[str] = []
 
+    @property
+    def done(self) -> int:
+        return self.read + self.unreadable
+
 
 class _Saved(msgspec.Struct):
     digest: str
@@ -123,7 +127,7 @@ def _resume(
         except (sqlite3.DatabaseError, msgspec.DecodeError):
             return None
         checkpoint, table = start(store), folder / _TABLE_FILE
-        done = saved.tally.read + saved.tally.unreadable
+        done = saved.tally.done
         for file in islice(checkpoint.remaining, done):
             checkpoint.note_done(file)
         table.touch()

@@ -51,7 +51,7 @@ def classify_files(
         tell = progress.console.print
         try:
             with open_checkpoint(task, paths, options.particles, anchor, tell) as checkpoint:
-                done = checkpoint.tally.read + checkpoint.tally.unreadable
+                done = checkpoint.tally.done
                 if checkpoint.table and not done:
                     table = ParticlesTable(pipeline.bundle, probabilities=options.probabilities)
                     checkpoint.table.write(table.heading())
@@ -60,7 +60,7 @@ def classify_files(
                 results = _results(pipeline, task, portions(checkpoint.remaining), options, tell)
                 with closing(results):
                     job.book(results, partial(progress.advance, bar))
-                if (gone := total - checkpoint.tally.read - checkpoint.tally.unreadable) > 0:
+                if (gone := total - checkpoint.tally.done) > 0:
                     tell(f"error: {gone:,} files that were there at the start have gone")
                     checkpoint.tally.unreadable += gone
                 if options.counts:

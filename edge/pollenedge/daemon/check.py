@@ -9,8 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from pollenedge.daemon.control import is_running
-from pollenedge.daemon.intake import made_up_labels
-from pollenedge.frames.batch import is_simulated
+from pollenedge.daemon.intake import made_up_labels, would_be_made_up
 from pollenedge.model.bundle import load_bundle
 from pollenedge.mqtt.broker import LOOPBACK, Broker, topic
 from pollenedge.mqtt.link import Link
@@ -67,7 +66,7 @@ def _files(settings: Settings, pipelines: list[Pipeline]) -> str:
         if key is None or not pipelines:
             return "it can be listed" + ", but has no instrument files yet" * (key is None)
         [reading] = Reader(pipelines[0]).add_file(Path(key), partial(tree.open, key)).finish()
-    if pipelines[0].bundle.simulated and not is_simulated(reading.headers).all():
+    if would_be_made_up(pipelines[0].bundle, reading.headers):
         raise made_up_labels(pipelines[0].bundle, key)
     return f"{key} has {len(reading.headers)} particles"
 

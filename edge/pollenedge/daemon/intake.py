@@ -21,6 +21,10 @@ from pollenedge.support.arrays import Array
 from pollenedge.support.errors import FileError, PollenedgeError
 
 
+def would_be_made_up(bundle: Bundle, headers: Array) -> bool:
+    return bundle.simulated and not is_simulated(headers).all()
+
+
 def made_up_labels(bundle: Bundle, what: str) -> PollenedgeError:
     return PollenedgeError(
         f"{what} comes from a real instrument, but the model {bundle.manifest.name} "
@@ -69,7 +73,7 @@ class Intake:
     def _take_frames(self, frames: Frames) -> None:
         if frames.damage:
             self._events.note("damaged_frames", f"noise in the stream: {frames.damage[0].cause}")
-        if self._would_be_made_up(frames.headers):
+        if would_be_made_up(self.pipeline.bundle, frames.headers):
             raise made_up_labels(self.pipeline.bundle, "the stream")
         admitted = self.gate.admit(frames) if self.gate else frames
         [reading] = self._reader().add([admitted]).finish()
@@ -81,7 +85,7 @@ class Intake:
         self, files: list[tuple[FileVersion, Reading]], unusable: dict[FileVersion, str]
     ) -> None:
         for place, (file, reading) in enumerate(files):
-            if self._would_be_made_up(reading.headers):
+            if would_be_made_up(self.pipeline.bundle, reading.headers):
                 self._book_files(files[:place], unusable)
                 raise made_up_labels(self.pipeline.bundle, file.key)
         with self._store.transaction():
@@ -117,9 +121,6 @@ class Intake:
             observe=self.drift.observe,
             on_progress=self._on_progress,
         )
-
-    def _would_be_made_up(self, headers: Array) -> bool:
-        return self.pipeline.bundle.simulated and not is_simulated(headers).all()
 
     def _note_input(self, reading: Reading, booking: Booking) -> None:
         # A simulator's clock may race ahead or lag on purpose.
