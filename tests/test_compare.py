@@ -117,6 +117,10 @@ def test_payerne_by_day(compare, shared, tmp_path):
         (trap("Date,End time,Betula", lambda t, v: f"{t:%F},{t.hour + 2:02}00,{v}", 2), []),
         (trap("From,To,Betula", lambda t, v: f"{t:%F,%F},{v}", 24), []),
         (trap("Date (UTC+1),Betula", lambda t, v: f"{t + timedelta(hours=1):%F %R},{v}"), []),
+        (trap("Date,Betula per m3,Alnus/m³", lambda t, v: f"{t:%F},{v},7", 24), []),
+        (trap("date,Betula_count,Betula_per_m3", lambda t, v: f"{t:%F},7,{v}", 24), []),
+        (trap("Date,Pollen (Betula) [n/m3]", lambda t, v: f"{t:%F},{v}", 24), []),
+        (trap("Date,Count Betula,Per M3 Betula", lambda t, v: f"{t:%F},7,{v}", 24), []),
         (
             trap("Date,Betula count,Betula conc", lambda t, v: f"{t:%F},7,{v}", 24)
             + "Total 2019,1,2\n",
@@ -281,6 +285,16 @@ def test_pasted_settings_make_the_station_agree_with_the_trap(compare, tmp_path,
         assert compare(*options)["taxa"][taxon]["scale"] == pytest.approx(1, abs=0.005)
     [exact] = [at for at in found["taxa"][taxon]["thresholds"] if at["threshold"] == 0.8]
     assert (exact["pearson"], exact["scale"]) == pytest.approx((1, 5))
+
+
+def test_our_own_headings_may_be_made_into_words(compare):
+    """The scale in use is 10, so the bare counts call for one of 30."""
+    heading = "start,covered_s,volume_m3,per_m3_Betula,count_Betula"
+    ours = trap(heading, lambda t, v: f"{t:%F %R},3600,0.5,{v / 3},{v / 60}")
+    for table in (ours, ours.replace(heading, heading.replace("_", " ").title())):
+        found = compare(table, trap("date,Betula", lambda t, v: f"{t:%F},{v}", 24))
+        assert found["taxa"]["Betula"]["scale"] == pytest.approx(3)
+        assert found["settings"]["Betula"]["scale"] == 30
 
 
 @given(st.text("0123456789-/.:, TZ+apmMarch", max_size=30))

@@ -14,7 +14,7 @@ from pollenedge.tables.dated import DatedTable, TimeOptions
 from pollenedge.tables.time_columns import plain_name, without_unit
 from pollenedge.tables.typed import TypedTable, is_number
 
-_OURS = "per_m3_"
+_OURS = re.compile(r"per[\W_]?m[3³][\W_]+", re.IGNORECASE)
 _TAXON_COLUMN = (
     "taxon",
     "taxa",
@@ -26,10 +26,22 @@ _TAXON_COLUMN = (
     "class",
 )
 _VALUE_COLUMN = ("value", "wert", "concentration", "conc", "")  # "": the heading is only a unit
-_COUNT = re.compile(r"\bcounts?\b", re.IGNORECASE)
-_CONCENTRATION = re.compile(r"\bconc(entration)?\b\.?", re.IGNORECASE)
+_COUNT = re.compile(r"(\b|_)counts?(\b|_)", re.IGNORECASE)
+_CONCENTRATION = re.compile(r"(\b|_)conc(entration)?(\b|_)\.?", re.IGNORECASE)
 _GAP_CODES = (9999, 9999.9, 32767, 99999, 99999.9)
 _BLANKS = ("", "-", "--", "–")
+
+
+def _column_key(heading: str) -> str:
+    """Our own headings, also once a spreadsheet's user has made words of them."""
+    return re.sub(r"[\s_]+", "_", heading.casefold().replace("³", "3"))
+
+
+def _taxon_of(heading: str) -> str:
+    bare = _CONCENTRATION.sub(" ", _COUNT.sub(" ", heading))
+    if plain_name(bare) in ("", "pollen"):  # `Pollen (Betula)` is not the total
+        bare = re.sub(r"[][()]", " ", bare)
+    return without_unit(bare) or heading
 
 
 class TableOptions(NamedTuple):
@@ -53,8 +65,8 @@ class Series:
         self.step_h = max(dated.step_s // HOUR_S, 1)
         self.notes: dict[str, None] = {}
         """What was left out of the values read so far."""
-        self._headings = {cell.casefold(): place for place, cell in enumerate(dated.heading.cells)}
-        self.is_ours = "volume_m3" in self._headings and f"{_OURS}total_pollen" in self._headings
+        self._headings = {_column_key(cell): i for i, cell in enumerate(dated.heading.cells)}
+        self.is_ours = "volume_m3" in self._headings and any(map(_OURS.match, self._headings))
         self.taxa = (
             self._our_taxa() if self.is_ours else self._taxa_in_rows() or self._taxa_in_columns()
         )
@@ -76,7 +88,7 @@ class Series:
 
     def unscaled(self, names: list[str], grid: Grid) -> Array:
         """Our own tables have the station's scales in them already, but also the bare counts."""
-        if not (self.is_ours and all(f"count_{n}".casefold() in self._headings for n in names)):
+        if not (self.is_ours and all(_column_key(f"count_{n}") in self._headings for n in names)):
             return self.concentrations(names, grid)
         volumes = self.sums("volume_m3", grid)
         counts = sum(self.sums(f"count_{name}", grid) for name in names)
@@ -84,7 +96,7 @@ class Series:
 
     def sums(self, heading: str, grid: Grid) -> Array:
         """Of one of our columns that add up. A row of several hours is shared out among them."""
-        values = self._numbers(self._headings[heading.casefold()], self._places)
+        values = self._numbers(self._headings[_column_key(heading)], self._places)
         total, rows = self._spread(values, np.sign(self._weights[self._places]), self._places, grid)
         return np.where(rows > 0, total / self.step_h, np.nan)
 
@@ -182,9 +194,9 @@ class Series:
 
     def _our_taxa(self) -> dict[str, _Taxon]:
         return {
-            cell[len(_OURS) :]: _Taxon(column, self._places)
+            cell[prefix.end() :]: _Taxon(column, self._places)
             for column, cell in self._other_columns().items()
-            if cell.lower().startswith(_OURS)
+            if (prefix := _OURS.match(cell))
         }
 
     def _taxa_in_rows(self) -> dict[str, _Taxon]:
@@ -206,7 +218,7 @@ class Series:
         by_name: dict[str, list[tuple[str, int]]] = {}
         for column, cell in self._other_columns().items():
             if any(is_number(self._dated.rows[place].cell(column)) for place in self._places):
-                name = without_unit(_CONCENTRATION.sub("", _COUNT.sub("", cell))) or cell
+                name = _taxon_of(cell)
                 by_name.setdefault(plain_name(name), []).append((name, column))
         taxa = {}
         for found in by_name.values():

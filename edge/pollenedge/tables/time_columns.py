@@ -10,7 +10,16 @@ from pollenedge.tables.dates import Clock, Stamp, parse_clock, parse_serial, par
 from pollenedge.tables.typed import Row, TypedTable, is_number
 
 _ROWS_TRIED = 200
-_UNIT = re.compile(r"[(\[].*?[)\]]|\b(?:\w+ ?(?:/|per) ?)?m\^?-?[3³]|\butc\b", re.IGNORECASE)
+_UNIT = re.compile(
+    r"""[(\[].*?[)\]] | \butc\b | (?:
+        # Only these words belong to a unit. Any other, as in `Betula per m3`, is the name.
+        (?<![^\W_])
+            (?:grains?|pollens?|particles?|counts?|(?:pollen)?körner|granos|pg|gr|n[or]?|p|1)
+            \.? [ _]? (?:/|per)? [ _]?
+        | / [ ]? | (?<![^\W_]) (?:per [ _]?)?
+    ) m \^? -? [3³]""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _DATE_PARTS = (("year", "month", "day"), ("jahr", "monat", "tag"), ("année", "mois", "jour"))
 _CLOCK_WORDS = re.compile(
     r"\b(time|hours?|hr|heure|zeit|uhrzeit|stunde|h?ora|sat|from|start|von)\b"
@@ -19,7 +28,7 @@ _END_WORDS = re.compile(r"\b(end|endtime|to|until|stop|bis|ende|fin)\b")
 
 
 def without_unit(heading: str) -> str:
-    return " ".join(_UNIT.sub("", heading).split())
+    return " ".join(_UNIT.sub("", heading).split()).strip("_")
 
 
 def plain_name(heading: str) -> str:
