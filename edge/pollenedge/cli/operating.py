@@ -74,13 +74,15 @@ def status(args: Namespace) -> None:
 
 
 def _describe(health: "Health") -> str:
+    from pollenedge.support.outputs import duration
+
     rates, backlog = health.rates, health.backlog
     rows = {
         "Station": health.station
         + ", SIMULATED" * health.simulated
         + ", in maintenance" * health.maintenance,
         "Model": f"{health.model.name} ({health.model.sha256[:12]})",
-        "Counted": f"up to {health.last_minute}, {max(health.lag_s or 0, 0):,} s ago"
+        "Counted": f"up to {health.last_minute}, {duration(health.lag_s or 0)} ago"
         if health.last_minute
         else "nothing yet",
         "Rate": "not measured"
