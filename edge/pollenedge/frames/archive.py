@@ -4,7 +4,7 @@ import io
 import struct
 import zipfile
 import zlib
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import deflate
 
@@ -39,7 +39,7 @@ def unzip(path: Path, archive: bytes) -> tuple[bytes | bytearray, Damage | None]
 
 def _only_raw(path: Path, members: list[zipfile.ZipInfo]) -> zipfile.ZipInfo:
     def is_raw(member: zipfile.ZipInfo) -> bool:
-        name = PurePosixPath(member.filename).name
+        name = member.filename.rpartition("/")[2]
         return name.lower().endswith(".raw") and not name.startswith(".")
 
     raws = list(filter(is_raw, members))
