@@ -40,9 +40,8 @@ class Store:
             return
         if path:  # a power cut may undo the last transactions, whose files are then read again
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-        # Write each page once: do not zero those of dropped particles first, as Debian's build
-        # would, and keep up to 32 MB of changes in memory until they are final.
-        self._db.executescript("PRAGMA secure_delete = OFF; PRAGMA cache_spill = 8000")
+        # Debian's build would zero the pages of dropped particles, and so write them twice.
+        self._db.execute("PRAGMA secure_delete = OFF")
         if version == 0:
             tables = (self.notes, self.models, self.files, self.minutes, self.particles)
             schema = "".join(table.SCHEMA for table in tables)
