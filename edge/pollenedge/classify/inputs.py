@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from pollenedge.frames.folders import reading_order, walk_files
 
-# A fifth of a second's work in ordinary air, beside which Dask's 5 ms for a task are little.
-# Portions depend on the files alone, so the same particles share a run of the network, and round
-# alike, however many workers there are.
-_PORTION_FILES, _PORTION_BYTES = 64, 32 * 2**20
+# About a fifth of a second's work. Portions depend on the files alone, so the same particles
+# share a run of the network, and round alike, however many workers there are.
+_PORTION_FILES, _PORTION_BYTES = 64, 16 * 2**20
 
 
 class InputFile(NamedTuple):

@@ -23,7 +23,7 @@ from pollenedge.support.memory import share_and_reuse_memory
 from pollenedge.support.outputs import is_written_in_place, open_output
 from pollenedge.support.terminal import progress_bar
 
-_WORTH_WORKERS = 8  # portions; fewer are done before other processes have started
+_WORTH_WORKERS = 12  # portions; fewer are done before other processes have started
 
 
 class Options(NamedTuple):
