@@ -56,20 +56,28 @@ def trained_on_planted(folder, planted, swapped=0):
     ("planted", "words"),
     [("wavelength", "fluorescence at 640 nm"), ("band", "672–800 nm"), ("size", "size")],
 )
-def test_a_planted_feature_ranks_first_but_not_under_shuffled_weights(tmp_path, planted, words):
+def test_a_planted_feature_ranks_first_because_of_the_weights(tmp_path, planted, words):
     data, _, bundle, *few = trained_on_planted(tmp_path, planted)
-    audit = audited(tmp_path / "audit", data, "--model", bundle, *few)
-    assert words in audit["classes"]["Planted"]["strongest"][0]["text"]
+    trained = torch.load(tmp_path / "run" / "weights.pt", weights_only=True)
 
-    torch.manual_seed(0)
-    weights = torch.load(tmp_path / "run" / "weights.pt", weights_only=True)
-    for key, value in weights.items():
-        if key.endswith("weight"):
-            weights[key] = value.flatten()[torch.randperm(value.numel())].view_as(value)
-    torch.save(weights, tmp_path / "run" / "weights.pt")
-    run("export", tmp_path / "run", "--out", tmp_path / "shuffled")
-    audit = audited(tmp_path / "audit", data, "--model", tmp_path / "shuffled", *few)
-    assert words not in audit["classes"]["Planted"]["strongest"][0]["text"]
+    def strongest(model):
+        audit = audited(tmp_path / "audit", data, "--model", model, *few)
+        return audit["classes"]["Planted"]["strongest"][0]["text"]
+
+    def shuffled(seed):
+        torch.manual_seed(seed)
+        weights = dict(trained)
+        for key, value in trained.items():
+            if key.endswith("weight"):
+                weights[key] = value.flatten()[torch.randperm(value.numel())].view_as(value)
+        torch.save(weights, tmp_path / "run" / "weights.pt")
+        run("export", tmp_path / "run", "--out", tmp_path / f"shuffled-{seed}")
+        return tmp_path / f"shuffled-{seed}"
+
+    assert words in strongest(bundle)
+    # A large input leads by chance under about half of all shuffles, so one proves nothing.
+    # A ranking that ignored the weights would be the same under all of them.
+    assert any(words not in strongest(shuffled(seed)) for seed in range(20))
 
 
 def test_wrong_labels_lead_the_suspects_and_train_can_leave_them_out(tmp_path):
