@@ -53,10 +53,10 @@ def trained_on_planted(folder, planted, swapped=0):
 
 
 @pytest.mark.parametrize(
-    ("planted", "words"),
-    [("wavelength", "fluorescence at 640 nm"), ("band", "672–800 nm"), ("size", "size")],
+    ("planted", "words", "shuffles"),
+    [("wavelength", "fluorescence at 640 nm", 1), ("band", "672–800 nm", 20), ("size", "size", 20)],
 )
-def test_a_planted_feature_ranks_first_because_of_the_weights(tmp_path, planted, words):
+def test_a_planted_feature_ranks_first_because_of_the_weights(tmp_path, planted, words, shuffles):
     data, _, bundle, *few = trained_on_planted(tmp_path, planted)
     trained = torch.load(tmp_path / "run" / "weights.pt", weights_only=True)
 
@@ -75,9 +75,9 @@ def test_a_planted_feature_ranks_first_because_of_the_weights(tmp_path, planted,
         return tmp_path / f"shuffled-{seed}"
 
     assert words in strongest(bundle)
-    # A large input leads by chance under about half of all shuffles, so one proves nothing.
+    # The band and the size are large inputs, which lead by chance under about half of all shuffles.
     # A ranking that ignored the weights would be the same under all of them.
-    assert any(words not in strongest(shuffled(seed)) for seed in range(20))
+    assert any(words not in strongest(shuffled(seed)) for seed in range(shuffles))
 
 
 def test_wrong_labels_lead_the_suspects_and_train_can_leave_them_out(tmp_path):
